@@ -1,0 +1,42 @@
+PYTHON ?= python3
+PYTEST_ARGS ?=
+export PATH := $(PATH):$(CURDIR)/.venv/bin
+
+BOOTSTRAP = $(PYTHON) tools/bootstrap.py
+RUN = .venv/bin/python
+
+.PHONY: demo test wheelhouse lint doc sanitize fuzz install-matrix venv clean
+
+demo: venv
+	@$(RUN) tools/demo.py $(MATRIX)
+
+test: venv
+	@$(RUN) tools/run_tests.py $(if $(filter-out 0,$(REQUIRE_GPU)),--require-gpu) $(PYTEST_ARGS)
+
+wheelhouse:
+	@$(BOOTSTRAP) wheelhouse
+
+lint:
+	@$(BOOTSTRAP) venv lint
+	@$(RUN) tools/lint.py
+
+doc:
+	@$(BOOTSTRAP) venv doc
+	$(RUN) -m sphinx -W --keep-going -q -E doc build/doc
+
+sanitize:
+	@$(BOOTSTRAP) venv test
+	@$(RUN) tools/sanitize.py $(PYTEST_ARGS)
+
+fuzz:
+	@$(BOOTSTRAP) venv fuzz
+	@$(RUN) tools/fuzz.py $(FUZZ_ARGS)
+
+install-matrix:
+	@$(PYTHON) tools/install_matrix.py $(PYTHONS)
+
+venv:
+	@$(BOOTSTRAP) venv
+
+clean:
+	rm -rf .venv build wheelhouse *.egg-info pycuda_coop/*.so pycuda_coop/*.so.*

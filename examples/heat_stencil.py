@@ -1,0 +1,79 @@
+"""A 2-D heat stencil that keeps its tile on chip between steps, beside launches and a graph."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pycuda.autoinit
+from mako.template import Template
+from pycuda import gpuarray
+
+import pycuda_coop
+
+RATE = 0.2
+STEPS = 200
+TEMPLATE = Template(Path(__file__).with_suffix(".cu.mako").read_text())
+# The side of the field, the tile's width and height, cells per thread, blocks per multiprocessor.
+SHAPES = [(256, 32, 32, 4, 1), (1024, 128, 64, 16, 1), (2048, 128, 128, 32, 2)]
+
+
+def on_host(field: np.ndarray) -> np.ndarray:
+    """All steps at once: on a periodic field, each step scales every Fourier mode."""
+    waves = 2 * np.cos(2 * np.pi * np.fft.fftfreq(len(field))) - 2
+    per_step = 1 + RATE * (waves[:, None] + waves[None, :])
+    return np.fft.ifft2(np.fft.fft2(field.astype(np.float64)) * per_step**STEPS).real
+
+
+def compare(n: int, width: int, height: int, strip: int, resident: int) -> None:
+    source = TEMPLATE.render(
+        n=n, width=width, height=height, strip=strip, rate=RATE, blocks_per_multiprocessor=resident
+    )
+    module = pycuda_coop.SourceModule(source)
+    one_step, all_steps = module.get_function("one_step"), module.get_function("all_steps")
+    tiles = (n // width, n // height)
+    block, shared = (width, height // strip), 4 * (width + 3) * (height + 2)
+    fits = shared <= pycuda.autoinit.device.max_shared_memory_per_block_optin
+    if not fits or np.prod(tiles) > all_steps.get_max_cooperative_grid_size(block, shared=shared):
+        print(f"{n:>6} does not fit on this chip")
+        return
+
+    initial = np.random.default_rng(n).random((n, n), np.float32)
+    expected = on_host(initial)
+    field, spare = gpuarray.to_gpu(initial), gpuarray.to_gpu(initial)
+    edges = gpuarray.empty((2, *tiles, 2 * (width + height)), np.float32)
+    step_config = pycuda_coop.LaunchConfig(block=(128, 4), grid=(n // 128, n // 4))
+
+    def in_one_launch() -> None:
+        all_steps(field, edges, STEPS, block=block, grid=tiles, shared=shared, cooperative=True)
+
+    def launch_per_step() -> None:
+        for _ in range(STEPS // 2):
+            one_step(field, spare, config=step_config)
+            one_step(spare, field, config=step_config)
+
+    with pycuda_coop.capture() as graph:
+        launch_per_step()
+
+    def microseconds_per_step(run: Callable[[], None]) -> float:
+        field.set(initial)
+        pycuda.autoinit.context.synchronize()
+        start = time.perf_counter()
+        run()
+        pycuda.autoinit.context.synchronize()
+        seconds = time.perf_counter() - start
+        np.testing.assert_allclose(field.get(), expected, atol=1e-5)
+        return 1e6 * seconds / STEPS
+
+    ways = (in_one_launch, launch_per_step, graph.launch)
+    times = [np.median([microseconds_per_step(way) for _ in range(5)]) for way in ways]
+    print(f"{n:>6}" + "".join(f"{microseconds:>17.2f}" for microseconds in times))
+
+
+print(f"Microseconds per step on {pycuda.autoinit.device.name()}")
+print(f"{'side':>6}{'one launch':>17}{'launch per step':>17}{'graph':>17}")
+for shape in SHAPES:
+    compare(*shape)
+print("Every run matched NumPy: correct")

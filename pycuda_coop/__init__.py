@@ -1,0 +1,52 @@
+"""Cooperative launch, launch attributes, occupancy queries and graphs for PyCUDA.
+
+Importing this package installs it: see `install`.
+"""
+
+import pkgutil as _pkgutil
+
+# In a source checkout, this folder hides the installed one, which has the compiled extension.
+__path__ = _pkgutil.extend_path(__path__, __name__)
+
+# PyCUDA must load before the extension, or the system's libstdc++ would load ahead of conda's.
+from . import _pycuda
+
+# isort: split
+from ._attribute_values import AccessPolicyWindow, ProgrammaticEvent
+from ._config import LaunchConfig
+from ._errors import (
+    ArgumentError,
+    CooperativeLaunchRequiredError,
+    GridTooLargeError,
+    UnsupportedError,
+)
+from ._format import parse_format
+from ._graph import Graph, capture
+from ._header import get_include, grid_workspace
+from ._patch import install, is_available, uninstall
+from ._source_module import SourceModule
+
+__all__ = [
+    "AccessPolicyWindow",
+    "ArgumentError",
+    "CooperativeLaunchRequiredError",
+    "Graph",
+    "GridTooLargeError",
+    "LaunchConfig",
+    "ProgrammaticEvent",
+    "SourceModule",
+    "UnsupportedError",
+    "capture",
+    "get_include",
+    "grid_workspace",
+    "install",
+    "is_available",
+    "parse_format",
+    "uninstall",
+]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
+if _pycuda.import_error is None:
+    install()

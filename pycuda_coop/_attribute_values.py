@@ -1,0 +1,77 @@
+"""The values of launch attributes that have several parts."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
+from typing import Any
+
+from ._interop import memory_extent
+from ._pycuda import driver_type
+
+_ACCESS_PROPERTIES = ("normal", "streaming", "persisting")  # In the order of CUaccessProperty.
+
+
+@dataclass(frozen=True)
+class ProgrammaticEvent:
+    """A value for ``programmatic_event=``.
+
+    With `trigger_at_block_start`, each block triggers `event` as it starts. Otherwise it does so
+    when it calls ``cudaTriggerProgrammaticLaunchCompletion()``, or ends.
+    """
+
+    event: Any
+    trigger_at_block_start: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.event, driver_type("Event")):
+            raise ValueError(f"event must be a pycuda.driver.Event, not {self.event!r}")
+        trigger = self.trigger_at_block_start
+        if trigger not in (False, True):
+            raise ValueError(f"trigger_at_block_start must be True or False, not {trigger!r}")
+        object.__setattr__(self, "trigger_at_block_start", bool(trigger))
+
+
+@dataclass(frozen=True, eq=False)
+class AccessPolicyWindow:
+    """A value for ``access_policy_window=``: how L2 treats the first `num_bytes` of `array`.
+
+    `num_bytes` defaults to the whole array. The share `hit_ratio` of accesses gets the property
+    `hit`, and the rest `miss`: "normal", "streaming" or, for `hit` only, "persisting".
+    """
+
+    array: Any = field(repr=False)
+    _: KW_ONLY
+    num_bytes: int | None = None
+    hit_ratio: float = 1.0
+    hit: str = "persisting"
+    miss: str = "streaming"
+    _fields: tuple[int, int, float, int, int] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        address, size = memory_extent(self.array)
+        count: Any = size if self.num_bytes is None else self.num_bytes
+        if not hasattr(count, "__index__") or not 0 <= operator.index(count) <= size:
+            raise ValueError(f"num_bytes must be from 0 to the array's {size}, not {count!r}")
+        if not isinstance(self.hit_ratio, Real) or not 0 <= self.hit_ratio <= 1:
+            raise ValueError(f"hit_ratio must be from 0 to 1, not {self.hit_ratio!r}")
+        hit = _access_property("hit", self.hit, _ACCESS_PROPERTIES)
+        miss = _access_property("miss", self.miss, _ACCESS_PROPERTIES[:2])
+        object.__setattr__(self, "num_bytes", operator.index(count))
+        fields = (address, self.num_bytes, float(self.hit_ratio), hit, miss)
+        object.__setattr__(self, "_fields", fields)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, AccessPolicyWindow):
+            return NotImplemented
+        return self.array is other.array and self._fields == other._fields
+
+    def __hash__(self) -> int:
+        return hash(self._fields)
+
+
+def _access_property(name: str, value: str, allowed: tuple[str, ...]) -> int:
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+    return allowed.index(value)

@@ -1,0 +1,119 @@
+"""The table of launch attributes. The extension encodes values by it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from ._device import DeviceAttribute, Version, device_value, dotted, driver_shortfall
+
+
+class Encoding(Enum):
+    """The letter of Encoding in attributes.hpp, and the values that it takes."""
+
+    FLAG = "f", "True or False"
+    INTEGER = "i", "an integer from {low} to {high}"
+    CHOICE = "c", "one of {choices}"
+    SIZE = "s", "a positive integer or a tuple of up to three"
+    DOMAIN_MAP = "m", "a tuple (default, remote) of two domain numbers"
+    EVENT = "e", "a pycuda.driver.Event"
+    PROGRAMMATIC_EVENT = "p", "a pycuda.driver.Event or a ProgrammaticEvent"
+    WINDOW = "w", "an AccessPolicyWindow"
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a device must have."""
+
+    text: str
+    is_met: Callable[[Any], bool]
+
+
+def _capability(major: int) -> Need:
+    return Need(f"compute capability {major}.0", lambda d: d.compute_capability()[0] >= major)
+
+
+def _feature(text: str, attribute: DeviceAttribute) -> Need:
+    return Need(text, lambda device: device_value(device, attribute) > 0)
+
+
+_COOPERATIVE = _feature("a device with cooperative launch", DeviceAttribute.COOPERATIVE_LAUNCH)
+_CLUSTERS = _feature("cluster launch (compute capability 9.0)", DeviceAttribute.CLUSTER_LAUNCH)
+_WINDOWS = _feature(
+    "L2 access policies (compute capability 8.0)", DeviceAttribute.MAX_ACCESS_POLICY_WINDOW_SIZE
+)
+_PRIORITIES = Need("stream priorities", lambda device: bool(device.stream_priorities_supported))
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    id: int  # CUlaunchAttributeID
+    encoding: Encoding
+    driver: Version
+    device: Need | None = None
+    ptx_version: int = 0
+    choices: tuple[str, ...] = ()  # In the order of cuda.h's values.
+    newer_choices: dict[str, Version] = field(default_factory=dict)
+    bounds: tuple[int, int] = (-(2**31), 2**31 - 1)
+    shapes_occupancy: bool = False
+    readable: bool = True  # A graph's node reports it.
+
+    def allowed_values(self) -> str:
+        low, high = self.bounds
+        choices = ", ".join(f'"{choice}"' for choice in self.choices)
+        template: str = self.encoding.value[1]
+        return template.format(low=low, high=high, choices=choices)
+
+    def shortfall(self, device: Any, value: object = None) -> str | None:
+        """Why the driver or `device` cannot do this, if so."""
+        needed = self.newer_choices.get(value, self.driver) if isinstance(value, str) else self.driver
+        if reason := driver_shortfall(needed):
+            return reason
+        if self.device and not self.device.is_met(device):
+            capability = dotted(device.compute_capability())
+            return f"needs {self.device.text}, which {device.name()} ({capability}) lacks"
+        return None
+
+
+_OVERSIZED = ("allow_oversized_shared_memory", "prefer_oversized_shared_memory")
+
+# fmt: off
+_ROWS = (
+    Attribute("cooperative", 2, Encoding.FLAG, (9, 0), _COOPERATIVE),
+    Attribute("cluster", 4, Encoding.SIZE, (11, 8), _CLUSTERS, shapes_occupancy=True),
+    Attribute("cluster_scheduling_policy_preference", 5, Encoding.CHOICE, (11, 8), _CLUSTERS,
+              choices=("default", "spread", "load_balancing"), shapes_occupancy=True),
+    # Compiled for less, the kernel's wait for its producer has been left out.
+    Attribute("programmatic_stream_serialization", 6, Encoding.FLAG, (11, 8), _capability(9),
+              ptx_version=90, readable=False),
+    Attribute("programmatic_event", 7, Encoding.PROGRAMMATIC_EVENT, (11, 8), _capability(9),
+              readable=False),
+    Attribute("priority", 8, Encoding.INTEGER, (11, 8), _PRIORITIES),
+    Attribute("access_policy_window", 1, Encoding.WINDOW, (11, 8), _WINDOWS, readable=False),
+    Attribute("mem_sync_domain", 10, Encoding.CHOICE, (12, 0), choices=("default", "remote")),
+    Attribute("mem_sync_domain_map", 9, Encoding.DOMAIN_MAP, (12, 0)),
+    Attribute("launch_completion_event", 12, Encoding.EVENT, (12, 3), readable=False),
+    Attribute("device_updatable_kernel_node", 13, Encoding.FLAG, (12, 4)),
+    Attribute("preferred_shared_memory_carveout", 14, Encoding.INTEGER, (12, 5), _capability(7),
+              bounds=(0, 100), shapes_occupancy=True),
+    Attribute("preferred_cluster", 11, Encoding.SIZE, (12, 8), _CLUSTERS, shapes_occupancy=True),
+    Attribute("nvlink_util_centric_scheduling", 16, Encoding.FLAG, (13, 0), readable=False),
+    Attribute("portable_cluster_size_mode", 17, Encoding.CHOICE, (13, 2), _CLUSTERS,
+              choices=("default", "require_portable", "allow_non_portable"), shapes_occupancy=True),
+    Attribute("shared_memory_mode", 18, Encoding.CHOICE, (13, 2),
+              choices=("default", "require_portable", "allow_non_portable", *_OVERSIZED),
+              newer_choices=dict.fromkeys(_OVERSIZED, (13, 4)), shapes_occupancy=True),
+)
+# fmt: on
+
+ATTRIBUTES = {row.name: row for row in _ROWS}
+
+
+def native_table() -> list[tuple[object, ...]]:
+    return [
+        (row.name, row.id, row.encoding.value[0], row.choices, row.shapes_occupancy, row.bounds)
+        for row in _ROWS
+    ]

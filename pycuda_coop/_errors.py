@@ -1,0 +1,107 @@
+"""The exceptions. Each is a subclass of what PyCUDA raises in the same situation."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._pycuda import drv
+
+if TYPE_CHECKING:
+
+    class LaunchError(Exception): ...
+
+    class LogicError(Exception): ...
+
+    class StructError(Exception): ...
+
+else:
+    from ._pycuda import StructError
+
+    LaunchError = drv.LaunchError
+    LogicError = drv.LogicError
+
+
+class GridTooLargeError(LaunchError):
+    """A cooperative grid cannot be resident at once. `requested` and `limit` count blocks."""
+
+    def __init__(self, message: str, requested: int, limit: int) -> None:
+        super().__init__(message)
+        self.requested = requested
+        self.limit = limit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.requested, self.limit)
+
+
+class ArgumentError(LaunchError, TypeError):
+    """The arguments do not suit the kernel."""
+
+
+class CooperativeLaunchRequiredError(LaunchError):
+    """A kernel that is known to sync its grid was launched without ``cooperative=True``."""
+
+
+class UnsupportedError(LogicError):
+    """The driver, the device or the compiled kernel lacks a feature."""
+
+
+class PackingError(ArgumentError, StructError):
+    """A value for which PyCUDA raises one of these two, depending on the value's methods."""
+
+
+class FormatError(StructError, ValueError):
+    """A bad argument format."""
+
+
+class SizeError(LogicError, OverflowError, ValueError):
+    """A size out of range. PyCUDA's class for it depends on the call form."""
+
+
+class GridNameError(TypeError, ValueError):
+    """A string other than "max" as the grid."""
+
+
+class Result(IntEnum):
+    """The values of CUresult that we tell apart."""
+
+    INVALID_VALUE = 1
+    OUT_OF_MEMORY = 2
+    NO_DEVICE = 100
+    INVALID_CONTEXT = 201
+    NO_BINARY_FOR_GPU = 209
+    ECC_UNCORRECTABLE = 214
+    FILE_NOT_FOUND = 301
+    INVALID_HANDLE = 400
+    NOT_READY = 600
+    LAUNCH_OUT_OF_RESOURCES = 701
+    LAUNCH_TIMEOUT = 702
+    LAUNCH_INCOMPATIBLE_TEXTURING = 703
+    CONTEXT_IS_DESTROYED = 709
+    LAUNCH_FAILED = 719
+    COOPERATIVE_LAUNCH_TOO_LARGE = 720
+    NOT_SUPPORTED = 801
+    INVALID_CLUSTER_SIZE = 912
+    UNKNOWN = 999
+
+
+_PYCUDA_CLASSES: dict[int, str] = {
+    Result.LAUNCH_FAILED: "LaunchError",
+    Result.LAUNCH_OUT_OF_RESOURCES: "LaunchError",
+    Result.LAUNCH_TIMEOUT: "LaunchError",
+    Result.LAUNCH_INCOMPATIBLE_TEXTURING: "LaunchError",
+    Result.OUT_OF_MEMORY: "MemoryError",
+    Result.NO_DEVICE: "RuntimeError",
+    Result.NO_BINARY_FOR_GPU: "RuntimeError",
+    Result.FILE_NOT_FOUND: "RuntimeError",
+    Result.NOT_READY: "RuntimeError",
+    Result.ECC_UNCORRECTABLE: "RuntimeError",
+    Result.UNKNOWN: "Error",
+}
+
+
+def driver_error(function: str, result: int) -> Exception:
+    """What PyCUDA raises when the driver's `function` returns `result`."""
+    error_class: type[Exception] = getattr(drv, _PYCUDA_CLASSES.get(result, "LogicError"))
+    return error_class(f"{function} failed: {_native.error_text(result)}")

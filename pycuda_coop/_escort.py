@@ -1,0 +1,135 @@
+"""A launch's slow errands: In and Out, other libraries' arrays, timing and capture.
+
+The extension makes an Escort only for a launch that needs one, and calls, in this order:
+`join_capture`, `memory_of` for each such argument, `start`, then `record` and `finish` once the
+driver has taken the launch.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from . import _capture, _dlpack, _native
+from ._config import Description, described
+from ._interop import LEGACY_STREAM, read_interface
+from ._pycuda import drv
+
+
+class Timing(IntEnum):
+    NONE = 0
+    WALL_CLOCK = 1
+    EVENTS = 2
+
+
+class Escort:
+    def __init__(self, function: Any, kernel: str, stream: Any, handle: int) -> None:
+        self._function = function
+        self._kernel = kernel
+        self._stream = stream
+        self._handle = handle or LEGACY_STREAM
+        self._is_foreign = stream is not None and not isinstance(stream, drv.Stream)
+        self._recording: _capture.Recording | None = None
+        self._handlers: list[Any] = []
+        self._producers: set[int] = set()
+        self._exports: list[_dlpack.Export] = []
+        self._timing: int = Timing.NONE
+
+    def join_capture(self) -> int:
+        """Returns the stream to launch in."""
+        self._recording, handle = _capture.destination(self._handle, self._kernel)
+        self._handle = handle or LEGACY_STREAM
+        return handle
+
+    def memory_of(self, argument: Any, index: int) -> object:
+        """An allocation or an address, or None if `argument` is no array."""
+        if isinstance(argument, drv.ArgumentHandler):
+            self._refuse_in_capture(f"{type(argument).__name__}(...)", "Use device arrays.")
+            self._handlers.append(argument)
+            return argument.get_device_alloc()
+
+        subject = f'argument {index} of "{self._kernel}"'
+        if interface := getattr(argument, "__cuda_array_interface__", None):
+            address, producer = read_interface(interface, subject)
+            if producer is not None and producer != self._handle:
+                self._producers.add(producer)
+            return address
+        if hasattr(argument, "gpudata"):
+            return argument.gpudata
+        if hasattr(argument, "__dlpack__") and hasattr(argument, "__dlpack_device__"):
+            # A capture cannot wait for a stream outside it.
+            stream = _dlpack.NO_SYNCHRONIZATION if self._recording else self._handle
+            self._exports.append(_dlpack.export(argument, stream, subject))
+            return self._exports[-1].address
+        return None
+
+    def start(self, timing: int) -> None:
+        self._timing = timing
+        if timing:
+            form = "time_kernel=True" if timing == Timing.WALL_CLOCK else "prepared_timed_call"
+            self._refuse_in_capture(form, "Time graph.launch() instead.")
+            if self._stream is not None:
+                raise AssertionError("time_kernel=True cannot time a launch in a stream")
+
+        for handler in self._handlers:
+            handler.pre_call(self._stream)
+        if self._handlers and self._is_foreign:
+            # In copies in the default stream, for which other libraries' streams need not wait.
+            _native.order_streams(LEGACY_STREAM, self._handle)
+
+        if self._recording:
+            self._producers = set(filter(self._recording.includes, self._producers))
+        for producer in self._producers:
+            _native.order_streams(producer, self._handle)
+
+        if timing == Timing.WALL_CLOCK:
+            drv.Context.synchronize()
+            self._start_time = time.perf_counter()
+        elif timing == Timing.EVENTS:
+            self._events = drv.Event(), drv.Event()
+            self._events[0].record()
+
+    def record(self, arguments: tuple[Any, ...], launch: Description, device_handle: int) -> None:
+        if self._recording:
+            captured = _capture.CapturedLaunch(self._kernel, described(launch), device_handle or None)
+            self._recording.add(self._handle, captured, (self._function, arguments, self._exports))
+
+    def finish(self) -> float | Callable[[], float] | None:
+        """Returns what the call form returns."""
+        result: float | Callable[[], float] | None = None
+        if self._timing == Timing.EVENTS:
+            self._events[1].record()
+            result = _elapsed_seconds(*self._events)
+        elif self._timing == Timing.WALL_CLOCK:
+            drv.Context.synchronize()
+            result = time.perf_counter() - self._start_time
+
+        # The interface also forbids the producer's later work to overtake ours.
+        for producer in self._producers:
+            _native.order_streams(self._handle, producer)
+
+        outputs = [handler for handler in self._handlers if hasattr(handler, "post_call")]
+        if outputs and self._stream is None:
+            drv.Context.synchronize()
+        elif any(isinstance(handler, drv.Out) for handler in outputs):
+            # Out copies in the default stream, which does not wait for a non-blocking one.
+            _native.synchronize_stream(self._handle)
+        for handler in outputs:
+            handler.post_call(self._stream)
+        return result
+
+    def _refuse_in_capture(self, what: str, remedy: str) -> None:
+        if self._recording:
+            raise drv.LogicError(
+                f'{what} cannot be recorded in a graph: it makes the launch of "{self._kernel}" '
+                f"wait for the GPU. {remedy}"
+            )
+
+
+def _elapsed_seconds(start: Any, end: Any) -> Callable[[], float]:
+    def wait_and_read() -> float:
+        return float(end.synchronize().time_since(start)) / 1000
+
+    return wait_and_read

@@ -1,0 +1,65 @@
+"""All that the extension reaches in Python, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from . import _native
+from ._attribute_values import AccessPolicyWindow, ProgrammaticEvent
+from ._config import LaunchConfig
+from ._device import NO_CONTEXT
+from ._diagnosis import (
+    explain_launch,
+    explain_query,
+    refuse_attribute_value,
+    refuse_keyword,
+    refuse_plain_launch,
+    refuse_unknown_pycuda,
+)
+from ._errors import (
+    ArgumentError,
+    GridNameError,
+    LogicError,
+    PackingError,
+    SizeError,
+    UnsupportedError,
+    driver_error,
+)
+from ._escort import Escort
+from ._format import format_layout
+from ._interop import foreign_stream_handle
+from ._kinds import classify, is_one_number
+from ._names import display_name
+from ._occupancy import max_grid
+from ._pycuda import StructError, driver_type, drv
+from ._shared_memory import allow_shared
+from ._support import check_support
+
+Context = driver_type("Context")
+Event = driver_type("Event")
+Function = driver_type("Function")
+ManagedAllocation = driver_type("ManagedAllocation")
+Stream = driver_type("Stream")
+
+
+def bind_textures(function: Any, texrefs: Iterable[Any]) -> None:
+    for texref in texrefs:
+        function.param_set_texref(texref)
+
+
+def reported_handle(instance: Any) -> int:
+    """What PyCUDA says is inside `instance`, whatever a subclass says."""
+    if isinstance(instance, drv.DeviceAllocation):
+        return int(drv.DeviceAllocation.__int__(instance))
+    base = Stream if isinstance(instance, Stream) else Context
+    return int(base.handle.fget(instance))
+
+
+def register_count(function: Any) -> int:
+    try:
+        return int(Function.get_attribute(function, drv.function_attribute.NUM_REGS))
+    except drv.LogicError:
+        if _native.current_context():
+            raise
+        raise LogicError(f"cannot use this kernel: {NO_CONTEXT}.") from None

@@ -1,0 +1,17 @@
+// The one launch path, which all four call forms take.
+#pragma once
+
+#include "call.hpp"
+
+namespace coop {
+
+// Returns what the call form returns.
+Ref launch(Call& call);
+
+// The handle of None, a PyCUDA Stream or another library's stream.
+CUstream resolve_stream(PyObject* stream);
+
+// While any thread captures a graph, every launch is shown to Python.
+void set_capturing(bool capturing);
+
+}  // namespace coop

@@ -1,0 +1,80 @@
+#include "limits.hpp"
+
+namespace coop {
+namespace {
+
+constexpr size_t remembered_grids = 16;
+uint64_t current_limits_epoch = 1;
+
+unsigned value_word(const CUlaunchAttribute& attribute, size_t index) {
+  unsigned word = 0;
+  std::memcpy(&word, attribute.value.pad + index * sizeof word, sizeof word);
+  return word;
+}
+
+void check_support(const Call& call) {
+  const Attributes& attributes = call.request.attributes;
+  for (unsigned i = 0; i < attributes.count; ++i) {
+    const AttributeRow& row = *attributes.rows[i];
+    const bool value_matters =
+        row.encoding == Encoding::choice || row.encoding == Encoding::domain_map;
+    const unsigned value = value_matters ? value_word(attributes.native[i], 0) : 0;
+    std::optional<unsigned>& supported = call.kernel->supported[row_number(row)];
+    if (supported == value) continue;
+    call_hook("check_support", "(OOO)", call.function, row.name, attributes.given[i]);
+    supported = value;
+  }
+}
+
+void size_max_grid(Call& call) {
+  Request& request = call.request;
+  GridLimit::Key key{request.block.x, request.block.y, request.block.z, request.shared};
+  for (unsigned i = 0; i < request.attributes.count; ++i) {
+    if (!request.attributes.rows[i]->shapes_occupancy) continue;
+    key.push_back(request.attributes.native[i].id);
+    for (size_t word = 0; word < 3; ++word) {
+      key.push_back(value_word(request.attributes.native[i], word));
+    }
+  }
+
+  std::vector<GridLimit>& known = call.kernel->grid_limits;
+  for (const GridLimit& limit : known) {
+    if (limit.key == key) {
+      request.grid = limit.grid;
+      return;
+    }
+  }
+  const Ref grid = call_hook("max_grid", "(OO)", call.function, request.describe().get());
+  request.grid = read_dim3(grid.get(), "grid");
+  if (known.size() >= remembered_grids) known.erase(known.begin());
+  known.push_back({request.grid, key});
+}
+
+}  // namespace
+
+void apply_limits(Call& call) {
+  Kernel& kernel = *call.kernel;
+  Request& request = call.request;
+  check_support(call);
+  if (request.shared == 0 && !request.max_grid) return;
+
+  if (kernel.limits_epoch != current_limits_epoch) {
+    kernel.limits_epoch = current_limits_epoch;
+    kernel.shared_limit = 0;
+    kernel.grid_limits.clear();
+  }
+  // This comes before the launch, since a refused launch may spoil a capture.
+  if (request.shared > kernel.shared_limit &&
+      !request.attributes.has(CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE)) {
+    const Ref limit = call_hook("allow_shared", "(OI)", call.function, request.shared);
+    kernel.shared_limit = read_size(limit.get(), "shared");
+  }
+  if (request.max_grid) {
+    size_max_grid(call);
+    request.max_grid = false;
+  }
+}
+
+void forget_limits() { ++current_limits_epoch; }
+
+}  // namespace coop

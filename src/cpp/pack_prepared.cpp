@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <climits>
+
+#include "packing.hpp"
+#include "pointers.hpp"
+
+namespace coop {
+namespace {
+
+// One argument, and the place that the format gives it.
+struct Slot {
+  Call& call;
+  size_t index;
+  Value value;
+  char* bytes;
+
+  PyObject* object() const { return call.arguments[index]; }
+
+  [[noreturn, gnu::cold]] void refuse(const char* wanted) const {
+    PyErr_Clear();
+    refuse_value(call, index, "StructError",
+                 text("is not %s, as format '%c' requires, but %s", wanted, value.code,
+                      Py_TYPE(object())->tp_name));
+  }
+};
+
+// Programs spell a pointer P, Q, np.intp or np.uintp.
+bool may_be_pointer(char code) { return code == 'P' || code == 'Q' || code == 'l' || code == 'L'; }
+
+// Empty if __index__ declines, as that of an array of several elements does.
+std::optional<WideInt> try_index(PyObject* object) {
+  if (PyIndex_Check(object) == 0) return std::nullopt;
+  PyObject* index = PyNumber_Index(object);
+  if (index != nullptr) return long_value(Ref(index).get());
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw_pending();
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+WideInt pointer_or_index(const Slot& slot, Kind kind, PackedValues& packed) {
+  // A tensor of one integer has __index__ too. For P it is an array; elsewhere, its value.
+  if (kind == Kind::host_array || (kind == Kind::foreign_array && slot.value.code != 'P')) {
+    if (const auto index = try_index(slot.object())) return *index;
+  } else if (kind == Kind::other && PyIndex_Check(slot.object()) != 0) {
+    return index_value(slot.object());
+  }
+  if (const auto address = array_address(slot.call, slot.index, kind)) {
+    packed.beyond_pycuda |= kind != Kind::allocation && kind != Kind::pooled_allocation;
+    return *address;
+  }
+  if (kind == Kind::host_array) {
+    refuse_value(slot.call, slot.index, "ArgumentError",
+                 text("is an array in host memory: copy it with gpuarray.to_gpu()"));
+  }
+  if (PyIndex_Check(slot.object()) == 0) slot.refuse("an integer or a device array");
+  return index_value(slot.object());
+}
+
+WideInt integer_for(const Slot& slot, PackedValues& packed) {
+  PyObject* object = slot.object();
+  if (PyLong_Check(object)) return long_value(object);
+  const TypeInfo type = type_info(object);
+  if (type.kind == Kind::numpy_scalar) {
+    const bool is_signed = is_signed_code(type.code);
+    if (is_signed || is_unsigned_code(type.code)) {
+      return load_integer(numpy_scalar_bytes(object), type.size, is_signed);
+    }
+  } else if (may_be_pointer(slot.value.code)) {
+    return pointer_or_index(slot, type.kind, packed);
+  }
+  if (PyIndex_Check(object) == 0) slot.refuse("an integer");
+  return index_value(object);
+}
+
+Range range_of(const Value& value) {
+  if (value.code == 'P') return Range::of_either(sizeof(void*));
+  return is_signed_code(value.code) ? Range::of_signed(value.size) : Range::of_unsigned(value.size);
+}
+
+void pack_integer(const Slot& slot, PackedValues& packed) {
+  const WideInt number = integer_for(slot, packed);
+  if (const Range range = range_of(slot.value); !range.holds(number)) {
+    refuse_value(slot.call, slot.index, "StructError",
+                 text("is out of range: format '%c' takes %U, not %R", slot.value.code,
+                      range.text().get(), slot.object()));
+  }
+  store_integer(slot.bytes, slot.value.size, number);
+}
+
+void store_real(char* bytes, size_t size, double number) {
+  const auto narrow = static_cast<float>(number);
+  copy_scalar(bytes, size == sizeof narrow ? static_cast<const void*>(&narrow) : &number, size);
+}
+
+void pack_real(const Slot& slot) {
+  PyObject* object = slot.object();
+  if (!PyFloat_CheckExact(object) && type_info(object).code == slot.value.code) {
+    copy_scalar(slot.bytes, numpy_scalar_bytes(object), slot.value.size);
+    return;
+  }
+  const double number = PyFloat_AsDouble(object);
+  if (number == -1 && PyErr_Occurred() != nullptr) slot.refuse("a float");
+  if (slot.value.code != 'e') {
+    store_real(slot.bytes, slot.value.size, number);
+  } else if (!store_half(slot.bytes, number)) {
+    slot.refuse("a float up to 65504");
+  }
+}
+
+void pack_complex(const Slot& slot) {
+  const Py_complex number = PyComplex_AsCComplex(slot.object());
+  if (PyErr_Occurred() != nullptr) slot.refuse("a complex");
+  const size_t part = slot.value.size / 2;
+  store_real(slot.bytes, part, number.real);
+  store_real(slot.bytes + part, part, number.imag);
+}
+
+void pack_bool(const Slot& slot) {
+  const int truth = PyObject_IsTrue(slot.object());
+  if (truth < 0) throw_pending();
+  *slot.bytes = static_cast<char>(truth);
+}
+
+void pack_char(const Slot& slot) {
+  if (!PyBytes_Check(slot.object()) || PyBytes_GET_SIZE(slot.object()) != 1) {
+    slot.refuse("a bytes object of length 1");
+  }
+  *slot.bytes = *PyBytes_AS_STRING(slot.object());
+}
+
+void pack_bytes(const Slot& slot) {
+  if (PyObject_CheckBuffer(slot.object()) == 0) slot.refuse("a bytes object");
+  const BufferView view(slot.object());
+  std::copy_n(static_cast<const char*>(view.data()), std::min<size_t>(view.size(), slot.value.size),
+              slot.bytes);
+}
+
+void pack_pascal_string(const Slot& slot) {
+  if (!PyBytes_Check(slot.object()) && !PyByteArray_Check(slot.object())) {
+    slot.refuse("a bytes object");
+  }
+  if (slot.value.size == 0) return;
+  const BufferView view(slot.object());
+  const size_t length = std::min<size_t>(view.size(), slot.value.size - 1);
+  *slot.bytes = static_cast<char>(std::min<size_t>(length, UCHAR_MAX));
+  std::copy_n(static_cast<const char*>(view.data()), length, slot.bytes + 1);
+}
+
+}  // namespace
+
+void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
+  if (call.argument_count != format.values.size()) {
+    fail(hook("StructError").get(),
+         "pack requires exactly %zu arguments: \"%U\" was prepared with %R, and got %zu",
+         format.values.size(), call.kernel->name.get(), format.text.get(), call.argument_count);
+  }
+  packed.values = format.values.data();
+  packed.count = format.values.size();
+  packed.padding = &format.padding;
+  packed.beyond_pycuda = format.beyond_pycuda;
+  packed.bytes.resize(format.size);
+
+  for (size_t i = 0; i < packed.count; ++i) {
+    const Slot slot{call, i, packed.values[i], packed.bytes.data() + packed.values[i].offset};
+    switch (slot.value.code) {
+      case 'e':
+      case 'f':
+      case 'd': pack_real(slot); break;
+      case 'F':
+      case 'D': pack_complex(slot); break;
+      case '?': pack_bool(slot); break;
+      case 'c': pack_char(slot); break;
+      case 's': pack_bytes(slot); break;
+      case 'p': pack_pascal_string(slot); break;
+      default: pack_integer(slot, packed);
+    }
+  }
+}
+
+}  // namespace coop

@@ -1,0 +1,136 @@
+#include "pycuda_objects.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <boost/python/instance_holder.hpp>
+#include <boost/python/object/instance.hpp>
+#include <cstring>
+
+// Boost.Python compares types by name, so empty classes can stand in for PyCUDA's.
+namespace pycuda {
+class function {};
+class stream {};
+class event {};
+class device_allocation {};
+class managed_allocation {};
+class context {};
+class primary_context {};
+}  // namespace pycuda
+
+namespace coop {
+namespace {
+
+// Offsets in PyCUDA's C++ objects. The last four follow a base class of two shared_ptrs.
+constexpr size_t function_handle_at = 0;
+constexpr size_t function_symbol_at = 8;
+constexpr size_t context_handle_at = 8;
+constexpr size_t context_valid_at = 16;
+constexpr size_t stream_handle_at = 32;
+constexpr size_t event_handle_at = 32;
+constexpr size_t allocation_valid_at = 32;
+constexpr size_t allocation_address_at = 40;
+
+[[noreturn]] void refuse_layout(PyObject* object) {
+  call_hook("refuse_unknown_pycuda", "(O)", object);
+  throw_pending();
+}
+
+template <class... Candidates>
+const char* held_object(PyObject* object) {
+  auto* holder = reinterpret_cast<boost::python::objects::instance<>*>(object)->objects;
+  if (holder == nullptr) {
+    fail(hook("ArgumentError").get(), "this %s was never initialized: __init__ has not run",
+         Py_TYPE(object)->tp_name);
+  }
+  void* held = nullptr;
+  if (!((held = holder->holds(boost::python::type_id<Candidates>(), false)) || ...)) {
+    refuse_layout(object);
+  }
+  return static_cast<const char*>(held);
+}
+
+template <class Field>
+Field field(const char* held, size_t offset) {
+  Field value;
+  std::memcpy(&value, held + offset, sizeof(Field));  // NOLINT(bugprone-sizeof-expression)
+  return value;
+}
+
+// Compares the word that we read with the one that PyCUDA reports.
+void verify(bool& verified, PyObject* object, Handle ours, const Ref& reported) {
+  if (index_value(reported.get()) != ours) refuse_layout(object);
+  verified = true;
+}
+
+}  // namespace
+
+CUfunction function_handle(PyObject* function) {
+  auto* const handle =
+      field<CUfunction>(held_object<pycuda::function>(function), function_handle_at);
+  static bool verified = false;
+  if (!verified) {
+    // PyCUDA asks first: its failure is the context's fault, and only ours is the layout's.
+    const Ref reported = call_hook("register_count", "(O)", function);
+    int registers = 0;
+    if (driver.cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, handle) != CUDA_SUCCESS) {
+      refuse_layout(function);
+    }
+    verify(verified, function, registers, reported);
+  }
+  return handle;
+}
+
+std::string function_symbol(PyObject* function) {
+  constexpr size_t longest = 65536;
+  const char* held = held_object<pycuda::function>(function);
+  const auto length = field<size_t>(held, function_symbol_at + sizeof(char*));
+  if (length <= longest) {
+    // Nothing confirms the layout of this std::string. A read by the kernel fails, not crashes.
+    std::string symbol(length, '\0');
+    const iovec into{symbol.data(), length};
+    const iovec from{field<char*>(held, function_symbol_at), length};
+    if (process_vm_readv(getpid(), &into, 1, &from, 1, 0) == static_cast<ssize_t>(length)) {
+      return symbol;
+    }
+  }
+  return "kernel";
+}
+
+CUstream stream_handle(PyObject* stream) {
+  const auto handle = field<Handle>(held_object<pycuda::stream>(stream), stream_handle_at);
+  static bool verified = false;
+  if (!verified) verify(verified, stream, handle, call_hook("reported_handle", "(O)", stream));
+  return from_handle<CUstream>(handle);
+}
+
+CUevent event_handle(PyObject* event) {
+  // An Event reports no handle, but it has the same base classes as a Stream.
+  static bool verified = false;
+  if (!verified) {
+    stream_handle(call_hook("Stream", "()").get());
+    verified = true;
+  }
+  return field<CUevent>(held_object<pycuda::event>(event), event_handle_at);
+}
+
+std::optional<CUdeviceptr> allocation_address(PyObject* allocation) {
+  const char* held = held_object<pycuda::device_allocation, pycuda::managed_allocation>(allocation);
+  const auto address = field<CUdeviceptr>(held, allocation_address_at);
+  static bool verified = false;
+  if (!verified) verify(verified, allocation, address, call_hook("reported_handle", "(O)", allocation));
+  if (field<char>(held, allocation_valid_at) == 0) return std::nullopt;
+  return address;
+}
+
+bool context_is_alive(PyObject* context) {
+  const char* held = held_object<pycuda::context, pycuda::primary_context>(context);
+  static bool verified = false;
+  if (!verified) {
+    verify(verified, context, field<Handle>(held, context_handle_at),
+           call_hook("reported_handle", "(O)", context));
+  }
+  return field<char>(held, context_valid_at) != 0;
+}
+
+}  // namespace coop

@@ -1,0 +1,23 @@
+// The driver's handles inside PyCUDA's objects. No other file knows how those are laid out.
+// Callers check the Python type first. Each layout is checked once, on first use.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "driver.hpp"
+
+namespace coop {
+
+CUfunction function_handle(PyObject* function);
+std::string function_symbol(PyObject* function);
+CUstream stream_handle(PyObject* stream);
+CUevent event_handle(PyObject* event);
+
+// Empty once the allocation has been freed.
+std::optional<CUdeviceptr> allocation_address(PyObject* allocation);
+
+// False once the context has been detached.
+bool context_is_alive(PyObject* context);
+
+}  // namespace coop

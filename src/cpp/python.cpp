@@ -1,0 +1,56 @@
+#include "python.hpp"
+
+#include <cstdarg>
+
+namespace coop {
+namespace {
+
+// Never released: destructors of statics run after the interpreter has gone.
+PyObject* hooks_module = nullptr;
+
+}  // namespace
+
+void set_hooks(PyObject* module) { Py_XSETREF(hooks_module, Py_NewRef(module)); }
+
+Ref hook(const char* name) {
+  if (hooks_module == nullptr) fail(PyExc_RuntimeError, "pycuda_coop is not fully imported");
+  // Interned, or each look-up would leave a new string in the interpreter's attribute cache.
+  return Ref(PyObject_GetAttr(hooks_module, Ref(PyUnicode_InternFromString(name)).get()));
+}
+
+PyObject* intern(const char* text) { return Ref(PyUnicode_InternFromString(text)).release(); }
+
+bool is_instance(PyObject* object, const char* hook_name) {
+  const Ref type = hook(hook_name);
+  return PyType_Check(type.get()) &&
+         PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.get()));
+}
+
+void throw_pending() { throw boost::python::error_already_set(); }
+
+void fail(PyObject* error_class, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  PyErr_FormatV(error_class, format, arguments);
+  va_end(arguments);
+  throw_pending();
+}
+
+WideInt long_value(PyObject* python_int) {
+  constexpr WideInt beyond = WideInt{1} << 100;
+  int overflow = 0;
+  const long value = PyLong_AsLongAndOverflow(python_int, &overflow);
+  if (overflow == 0) return value;
+  if (overflow < 0) return -beyond;
+  const unsigned long large = PyLong_AsUnsignedLong(python_int);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  return beyond;
+}
+
+Ref Range::text() const {
+  return Ref(PyUnicode_FromFormat("%ld to %lu", static_cast<long>(low),
+                                  static_cast<unsigned long>(high)));
+}
+
+}  // namespace coop

@@ -1,0 +1,60 @@
+"""Each example checks its own result."""
+
+import importlib.util
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from harness import ROOT, run_python
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.mark.parametrize("name", ["first_kernel", "heat_stencil", "breadth_first_search", "graph_replay"])
+def test_example(name):
+    assert "correct" in run_python(EXAMPLES / f"{name}.py").stdout
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize("name", ["dependent_launch", "cluster_histogram"])
+def test_example_for_hopper(name):
+    assert "correct" in run_python(EXAMPLES / f"{name}.py").stdout
+
+
+def test_other_libraries():
+    installed = [name for name in ("torch", "cupy") if importlib.util.find_spec(name)]
+    if not installed:
+        pytest.skip("needs PyTorch or CuPy")
+    assert run_python(EXAMPLES / "other_libraries.py").stdout == "".join(f"{name}: correct\n" for name in installed)
+
+
+@pytest.mark.skipif(not (shutil.which("mpirun") and importlib.util.find_spec("mpi4py")), reason="needs MPI")
+def test_mpi():
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"} if os.geteuid() == 0 else {}
+    result = run_python(EXAMPLES / "mpi_sum.py", launcher=("mpirun", "-n", "2"), env=as_root)
+    assert re.search("2 ranks.*correct", result.stdout)
+
+
+def residuals(*arguments):
+    shown = run_python(EXAMPLES / "conjugate_gradient.py", *arguments).stdout
+    return [float(value) for value in re.findall(r"residual (\S+),", shown)]
+
+
+def test_conjugate_gradient_on_poisson():
+    one_launch, per_step = residuals()
+    assert max(one_launch, per_step) <= 1e-8
+
+
+@pytest.mark.parametrize("rows", [1, 33, 700])
+def test_conjugate_gradient_on_a_badly_scaled_file(tmp_path, rows):
+    rng = np.random.default_rng(rows)
+    factor = rng.random((rows, rows)) * (rng.random((rows, rows)) < 0.02)
+    scale = 10 ** rng.uniform(-2, 2, rows)
+    matrix = scale[:, None] * (factor @ factor.T + np.eye(rows)) * scale
+    scipy.io.mmwrite(tmp_path / "a.mtx", scipy.sparse.coo_matrix(matrix), symmetry="symmetric")
+    one_launch, per_step = residuals(tmp_path / "a.mtx")
+    assert max(one_launch, per_step) <= 1e-8

@@ -1,0 +1,208 @@
+// Streams, events and stream capture.
+#include <algorithm>
+
+#include "state.hpp"
+
+namespace {
+
+std::set<Stream*> capturing_streams;
+std::map<uint64_t, Graph*> open_captures;
+uint64_t last_capture_id = 0;
+
+CUresult spoil(const Stream* stream, CUresult result) {
+  open_captures.at(stream->position.capture)->spoiled = true;
+  return result;
+}
+
+bool is_capturing(CUstream stream) {
+  return !is_default(stream) && as_stream(stream)->position.capture != 0;
+}
+
+bool has_loose_ends(const Graph& graph, const Position& end) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const auto& node) {
+    return std::count(end.last.begin(), end.last.end(), node.get()) == 0 &&
+           std::none_of(graph.edges.begin(), graph.edges.end(),
+                        [&](const Edge& edge) { return edge.from == node.get(); });
+  });
+}
+
+CUresult capture_info(CUstream stream, int* status, uint64_t* id, Node*** last, size_t* count) {
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (is_default(stream)) return CUDA_SUCCESS;
+  REQUIRE(is_live(as_stream(stream)), INVALID_HANDLE);
+  Position& position = as_stream(stream)->position;
+  if (position.capture == 0) return CUDA_SUCCESS;
+  *status = open_captures.at(position.capture)->spoiled ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                                        : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  *id = position.capture;
+  *last = position.last.data();
+  *count = position.last.size();
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+extern "C" size_t recording_live_streams_and_events() {
+  return live<Stream>.size() + live<Event>.size();
+}
+
+CUresult check_stream(CUstream stream) {
+  if (is_default(stream)) {
+    for (const Stream* other : capturing_streams) {
+      if (other->blocking) return spoil(other, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    }
+    return CUDA_SUCCESS;
+  }
+  const Stream* own = as_stream(stream);
+  REQUIRE(is_live(own) && own->context == current_context(), INVALID_HANDLE);
+  REQUIRE(!is_capturing(stream) || !open_captures.at(own->position.capture)->spoiled,
+          STREAM_CAPTURE_INVALIDATED);
+  return CUDA_SUCCESS;
+}
+
+CUresult add_work(CUstream stream, Node node, Node** captured) {
+  TRY(check_stream(stream));
+  if (!is_capturing(stream)) return CUDA_SUCCESS;
+  Position& position = as_stream(stream)->position;
+  Graph& graph = *open_captures.at(position.capture);
+  *captured = graph.nodes.emplace_back(std::make_unique<Node>(std::move(node))).get();
+  const bool dependent =
+      (*captured)->launch.word(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) != 0;
+  for (Node* before : position.last) {
+    const bool programmatic = dependent || position.programmatic;
+    graph.edges.push_back({before, *captured, programmatic && before->type == (*captured)->type});
+  }
+  position = {position.capture, {*captured}};
+  return CUDA_SUCCESS;
+}
+
+API(cuStreamCreate, Stream** stream, unsigned flags) {
+  ENTER_IN_CONTEXT;
+  *stream = create(Stream{current_context(), flags == CU_STREAM_DEFAULT, false, {}});
+  return CUDA_SUCCESS;
+}
+
+API(cuStreamDestroy_v2, Stream* stream) {
+  ENTER;
+  capturing_streams.erase(stream);
+  return destroy(stream);
+}
+
+API(cuStreamGetCtx, Stream* stream, Context** context) {
+  ENTER_IN_CONTEXT;
+  const bool is_own = is_default(reinterpret_cast<CUstream>(stream));
+  REQUIRE(is_own || is_live(stream), INVALID_HANDLE);
+  *context = is_own ? current_context() : stream->context;
+  return CUDA_SUCCESS;
+}
+
+API(cuStreamSynchronize, CUstream stream) {
+  ENTER_IN_CONTEXT;
+  TRY(check_stream(stream));
+  if (is_capturing(stream)) return spoil(as_stream(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  record_call("cuStreamSynchronize", stream);
+  return CUDA_SUCCESS;
+}
+
+API(cuCtxSynchronize, void) {
+  ENTER_IN_CONTEXT;
+  if (!capturing_streams.empty()) {
+    return spoil(*capturing_streams.begin(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  }
+  record_call("cuCtxSynchronize", nullptr);
+  return CUDA_SUCCESS;
+}
+
+API(cuEventCreate, Event** event, unsigned flags) {
+  ENTER_IN_CONTEXT;
+  *event = create(Event{flags, {}});
+  return CUDA_SUCCESS;
+}
+
+API(cuEventDestroy_v2, Event* event) {
+  ENTER;
+  return destroy(event);
+}
+
+API(cuEventRecord, Event* event, CUstream stream) {
+  ENTER_WITH(event);
+  TRY(check_stream(stream));
+  event->position = is_capturing(stream) ? as_stream(stream)->position : Position{};
+  record_call("cuEventRecord", stream, event);
+  return CUDA_SUCCESS;
+}
+
+API(cuStreamWaitEvent, CUstream stream, Event* event, unsigned) {
+  ENTER_WITH(event);
+  TRY(check_stream(stream));
+  record_call("cuStreamWaitEvent", stream, event);
+  if (open_captures.count(event->position.capture) == 0) return CUDA_SUCCESS;
+  REQUIRE(!is_default(stream), STREAM_CAPTURE_IMPLICIT);
+  Position& position = as_stream(stream)->position;
+  position.capture = event->position.capture;
+  position.programmatic = event->position.programmatic;
+  for (Node* node : event->position.last) {
+    if (std::count(position.last.begin(), position.last.end(), node) == 0) {
+      position.last.push_back(node);
+    }
+  }
+  capturing_streams.insert(as_stream(stream));
+  return CUDA_SUCCESS;
+}
+
+API(cuEventSynchronize, Event* event) {
+  ENTER_WITH(event);
+  return CUDA_SUCCESS;
+}
+
+API(cuEventElapsedTime, float* milliseconds) {
+  *milliseconds = 1;
+  return CUDA_SUCCESS;
+}
+
+API(cuEventElapsedTime_v2, float* milliseconds) { return api_cuEventElapsedTime(milliseconds); }
+
+API(cuStreamBeginCapture_v2, Stream* stream, int) {
+  ENTER_WITH(stream);
+  REQUIRE(stream->position.capture == 0, ILLEGAL_STATE);
+  stream->began_capture = true;
+  stream->position.capture = ++last_capture_id;
+  open_captures[last_capture_id] = create(Graph{});
+  capturing_streams.insert(stream);
+  return CUDA_SUCCESS;
+}
+
+API(cuStreamEndCapture, Stream* stream, Graph** result) {
+  const std::lock_guard<std::recursive_mutex> lock(state_lock);
+  REQUIRE(is_live(stream), INVALID_HANDLE);
+  REQUIRE(stream->began_capture, ILLEGAL_STATE);
+  const uint64_t id = stream->position.capture;
+  Graph* graph = open_captures.at(id);
+  // A failure ends the capture too, so even one on demand is taken only here.
+  CUresult outcome = enter("cuStreamEndCapture");
+  if (has_loose_ends(*graph, stream->position)) outcome = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  if (graph->spoiled) outcome = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+
+  open_captures.erase(id);
+  stream->began_capture = false;
+  for (Stream* member : std::set<Stream*>(capturing_streams)) {
+    if (member->position.capture != id) continue;
+    member->position = {};
+    capturing_streams.erase(member);
+  }
+  *result = outcome == CUDA_SUCCESS ? graph : nullptr;
+  if (outcome != CUDA_SUCCESS) destroy(graph);
+  return outcome;
+}
+
+API(cuStreamGetCaptureInfo_v2, CUstream stream, int* status, uint64_t* id, void*, Node*** last,
+    size_t* count) {
+  ENTER_IN_CONTEXT;
+  return capture_info(stream, status, id, last, count);
+}
+
+API(cuStreamGetCaptureInfo_v3, CUstream stream, int* status, uint64_t* id, void*, Node*** last,
+    void*, size_t* count) {
+  ENTER_IN_CONTEXT;
+  return capture_info(stream, status, id, last, count);
+}

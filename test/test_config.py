@@ -1,0 +1,76 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from attribute_cases import untimed_event
+from kernels import small
+from pycuda import driver as drv
+from pycuda import gpuarray
+
+from pycuda_coop import AccessPolicyWindow, LaunchConfig, ProgrammaticEvent
+
+
+def test_fields():
+    config = LaunchConfig(block=(np.int64(4), 2), shared=16, cluster=2, priority=0, cooperative=False)
+    assert (config.grid, config.block, config.shared) == ((1, 1, 1), (4, 2, 1), 16)
+    assert (config.cluster, config.priority, config.cooperative) == ((2, 1, 1), 0, None)
+    assert eval(repr(config)) == config == copy.copy(config) == pickle.loads(pickle.dumps(config))
+    assert not hasattr(config, "clusters")
+
+
+def test_equality():
+    config = LaunchConfig(grid="max", block=256, cooperative=True, priority=-1)
+    same = LaunchConfig(priority=np.int8(-1), cooperative=1, block=(256, 1), grid="max", cluster=None)
+    assert len({config, same, LaunchConfig(grid="max", block=256, cooperative=True)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "wrap"),
+    [
+        ("launch_completion_event", untimed_event, lambda event: event),
+        ("programmatic_event", untimed_event, lambda event: ProgrammaticEvent(event, True)),
+        ("access_policy_window", lambda: gpuarray.empty(4, np.int32), AccessPolicyWindow),
+    ],
+)
+def test_events_and_arrays_compare_by_identity(name, make, wrap):
+    first, second = make(), make()
+    configs = [LaunchConfig(block=1, **{name: wrap(value)}) for value in (first, first, second)]
+    assert configs[0] == configs[1] != configs[2]
+    assert len(set(configs)) == 2
+
+
+def test_immutable():
+    config = LaunchConfig(block=1)
+    for change in (lambda: setattr(config, "block", 2), lambda: delattr(config, "grid")):
+        with pytest.raises(AttributeError, match="immutable"):
+            change()
+    config.__init__(block=2)
+    assert config.block == (1, 1, 1)
+
+
+def test_unknown_field():
+    with pytest.raises(TypeError, match="Did you mean priority"):
+        LaunchConfig(block=1, priorty=1)
+
+
+@pytest.mark.parametrize("beside", [{"grid": 1}, {"block": 1}, {"shared": 0}, {"priority": 0}])
+def test_nothing_may_stand_beside_a_config(beside):
+    with pytest.raises(ValueError, match="cannot be combined"):
+        small("nothing")(config=LaunchConfig(block=1), **beside)
+
+
+def test_wrong_uses():
+    with pytest.raises(ValueError, match="must be a LaunchConfig, not dict"):
+        small("nothing")(config={"block": 1})
+    with pytest.raises(TypeError, match="Only a direct call"):
+        small("nothing").prepare("").prepared_call(1, 1, config=LaunchConfig(block=1))
+
+
+def test_one_config_serves_several_kernels(recorder):
+    config, stream = LaunchConfig(grid="max", block=128, cooperative=True), drv.Stream()
+    small("nothing")(config=config, stream=stream)
+    small("hungry")(None, np.int32(0), config=config)
+    first, second = recorder.take_launches()
+    assert (first.grid[0], first.stream, config.grid) == (2112, stream.handle, "max")
+    assert second.grid[0] == small("hungry").get_max_cooperative_grid_size(128) < 2112

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycuda import compiler
+
+from pycuda_coop import get_include, grid_workspace
+
+
+def test_header_serves_pycudas_own_class():
+    assert Path(get_include(), "pycuda_coop.cuh").is_file()
+    source = """
+    #include <pycuda_coop.cuh>
+    extern "C" __global__ void k(int *x, void *w) {
+      *x = pycuda_coop::grid_exclusive_scan(*x, 0, [](int a, int b) { return a + b; }, w);
+    }"""
+    kernel = compiler.SourceModule(source, no_extern_c=True, include_dirs=[get_include()]).get_function("k")
+    kernel(grid_workspace(1, np.int32), grid_workspace(1, np.int32), block=1, cooperative=True)
+
+
+def test_size():
+    assert grid_workspace((10, 10), (np.float64, 2)).nbytes >= 2 * 1600
+    assert grid_workspace("max", np.float64).nbytes > grid_workspace(100, np.float64).nbytes
+
+
+@pytest.mark.parametrize(("grid", "dtype"), [(0, "f8"), (1, "V0"), (2**31, "f8"), (-1, "f8")])
+def test_bad_size(grid, dtype):
+    with pytest.raises(ValueError, match=r"workspace holds|grid takes"):
+        grid_workspace(grid, dtype)

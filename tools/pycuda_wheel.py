@@ -1,0 +1,64 @@
+"""Builds a wheel of unmodified PyCUDA on a machine that may have no driver and no toolkit."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from common import BUILD, PYCUDA_VERSION, pip, run, site_packages, toolkit_include, wheel_tag
+
+# Unpinned, these pull in newer parts that do not work together.
+NVCC_PACKAGES = [
+    f"nvidia-{part}==13.0.*"
+    for part in ("cuda-nvcc", "cuda-crt", "cuda-runtime", "cuda-cccl", "nvvm")
+]
+
+
+def ensure_nvcc(python: Path) -> Path:
+    """The machine's nvcc, or else PyPI's, installed into the environment of `python`."""
+    if found := shutil.which("nvcc"):
+        return Path(found)
+    pip(python, "install", *NVCC_PACKAGES)
+    # nvcc finds its parts relative to its own path, so a symlink would not do.
+    wrapper = python.parent / "nvcc"
+    wrapper.write_text(f'#!/bin/sh\nexec "{site_packages(python)}/nvidia/cu13/bin/nvcc" "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper
+
+
+def pycuda_wheel(python: Path, version: str = PYCUDA_VERSION) -> Path:
+    """The wheel for `python`, built on first use and kept."""
+    kept = BUILD / "pycuda"
+    pattern = f"pycuda-{version}-{wheel_tag(python)}-*.whl"
+    if not any(kept.glob(pattern)):
+        print(f"Building PyCUDA {version}; this takes a few minutes, once.", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            _build(python, version, Path(scratch), kept)
+    return next(kept.glob(pattern))
+
+
+def _build(python: Path, version: str, scratch: Path, destination: Path) -> None:
+    includes = [toolkit_include(ensure_nvcc(python))]
+    if not (includes[0] / "cudaProfiler.h").exists():
+        pip(python, "install", "--no-deps", "--target", scratch, "nvidia-cuda-profiler-api==13.0.*")
+        includes.append(scratch / "nvidia/cu13/include")
+
+    # One symbol makes the linker note the driver's name. The rest are bound at import.
+    (scratch / "stub.cpp").write_text('extern "C" void cuInit() {}\n')
+    run("g++", "-shared", "-Wl,-soname,libcuda.so.1", "stub.cpp", "-o", "libcuda.so", cwd=scratch)
+
+    pip(python, "download", "--no-deps", "--no-binary=pycuda", "-d", scratch, f"pycuda=={version}")
+    run("tar", "xf", next(scratch.glob("pycuda-*.tar.gz")), "--no-same-owner", cwd=scratch)
+    source = scratch / f"pycuda-{version}"
+    settings = {
+        "CUDA_ROOT": str(includes[0].parent),
+        "CUDA_INC_DIR": [str(folder) for folder in includes],
+        "CUDADRV_LIB_DIR": [str(scratch)],
+        # Linked with cuRAND, the wheel would import only where that large library is installed.
+        "CUDA_ENABLE_CURAND": False,
+        "CXXFLAGS": ["-g0", "-w"],
+        "LDFLAGS": ["-s"],
+    }
+    (source / "siteconf.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
+    pip(python, "wheel", "--no-deps", "--wheel-dir", destination, source)
