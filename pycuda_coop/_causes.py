@@ -8,7 +8,7 @@ from typing import Any
 from . import _native, _residency, _shared_memory
 from ._config import Dim3, LaunchConfig
 from ._device import DeviceAttribute, device_value
-from ._errors import GridTooLargeError, LaunchError, LogicError
+from ._errors import BlockError, GridTooLargeError, LogicError
 from ._residency import volume
 
 _WARP = 32
@@ -63,8 +63,8 @@ class Attempt:
         # Registers are handed out eight at a time, to four warps at a time.
         fitting = available // (4 * _WARP * max(8, registers + -registers % 8)) * 4 * _WARP
         if limit < min(fitting, self.device.max_threads_per_block):
-            return LogicError(f"{opening}: its __launch_bounds__ allow {limit}.")
-        return LaunchError(
+            return BlockError(f"{opening}: its __launch_bounds__ allow {limit}.")
+        return BlockError(
             f"{opening}: at {registers} registers a thread, the {available} registers of a block "
             f"serve {limit}. Use a smaller block, __launch_bounds__ or -maxrregcount."
         )

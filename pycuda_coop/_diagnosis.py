@@ -14,7 +14,6 @@ from ._device import NO_CONTEXT, driver_version
 from ._errors import (
     ArgumentError,
     CooperativeLaunchRequiredError,
-    LaunchError,
     LogicError,
     Result,
     UnsupportedError,
@@ -62,9 +61,10 @@ def _launch_error(
 
     if cause is None:
         return type(reported)(f'{reported} (launching "{kernel}" with {config})')
-    if type(cause) in (LogicError, LaunchError) and not attributes_of(config):
+    if isinstance(cause, LogicError) and not attributes_of(config):
         # PyCUDA could have made this call, and programs match on its class and its words.
-        return type(reported)(f"{cause} ({reported})")
+        error_class = type(cause) if isinstance(cause, type(reported)) else type(reported)
+        return error_class(f"{cause} ({reported})")
     return cause
 
 

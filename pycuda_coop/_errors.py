@@ -59,6 +59,10 @@ class SizeError(LogicError, OverflowError, ValueError):
     """A size out of range. PyCUDA's class for it depends on the call form."""
 
 
+class BlockError(LogicError, LaunchError):
+    """A block too large for its kernel. PyCUDA's class for it depends on the call form."""
+
+
 class GridNameError(TypeError, ValueError):
     """A string other than "max" as the grid."""
 

@@ -12,9 +12,13 @@ from numpy.typing import DTypeLike
 from ._config import LaunchConfig, Size
 from ._device import current_device
 
-# The layout of pycuda_coop::detail::workspace: a header, then two halves of one size.
-_LINE = 256
+# The layout in pycuda_coop_exchange.cuh: a header, then two halves of 64-bit tagged words.
+_HEADER_WORDS = 32
+_GROUP = 32
+_MOST_PADDING_SLOTS = 192
 _MOST_BLOCKS_PER_MULTIPROCESSOR = 32
+_SMALLEST_VALUE = 16  # Forgives the usual slip: the dtype of one of two sums.
+_LARGEST_VALUE = 1488  # A block keeps 33 values in its 48 KiB of static shared memory.
 
 
 def get_include() -> str:
@@ -25,22 +29,24 @@ def get_include() -> str:
 def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     """Return a GPUArray for ``grid_reduce`` and ``grid_exclusive_scan`` to work in.
 
-    It serves grids of up to `grid` blocks, or of any cooperative size if that is ``"max"``, and
-    values no larger than `dtype`. Launches that may run at the same time need one each.
+    It serves values no larger than `dtype`. `grid` is a size or ``"max"``; since that costs little,
+    there is always room for the largest grid that the device can hold. Launches that may run at
+    the same time need a workspace each.
     """
     from pycuda import gpuarray
 
     size = LaunchConfig(grid=grid, block=1).grid
-    device = current_device("grid_workspace()")
-    if isinstance(size, str):
-        blocks = device.multiprocessor_count * _MOST_BLOCKS_PER_MULTIPROCESSOR
-    else:
-        blocks = math.prod(size)
-    half = blocks * np.dtype(dtype).itemsize
-    if not 0 < half <= 2**31:
-        raise ValueError(f"a workspace holds from 1 byte to 2 GiB, not {blocks} x {np.dtype(dtype)}")
-    half += -half % _LINE
+    most = current_device("grid_workspace()").multiprocessor_count * _MOST_BLOCKS_PER_MULTIPROCESSOR
+    blocks = most if isinstance(size, str) else math.prod(size)
+    if not 0 < blocks <= most:
+        raise ValueError(f"grid must have from 1 to {most} blocks on this device, not {blocks}")
+    value_bytes = np.dtype(dtype).itemsize
+    if not 0 < value_bytes <= _LARGEST_VALUE:
+        raise ValueError(f"dtype must have from 1 to {_LARGEST_VALUE} bytes, not {value_bytes}")
 
-    words = np.zeros((_LINE + 2 * half) // 4, np.uint32)
-    words[1] = half
-    return gpuarray.to_gpu(words)
+    slots = most + most // _GROUP + _MOST_PADDING_SLOTS
+    half = slots * -(-max(value_bytes, _SMALLEST_VALUE) // 4)
+    half += -half % _HEADER_WORDS
+    memory = np.zeros(_HEADER_WORDS + 2 * half, np.uint64)
+    memory[0] = half << 32 | 1  # Call 0 would match the zeros in the slots.
+    return gpuarray.to_gpu(memory)

@@ -31,7 +31,7 @@ from ._format import format_layout
 from ._interop import foreign_stream_handle
 from ._kinds import classify, is_one_number
 from ._names import display_name
-from ._occupancy import max_grid
+from ._occupancy import check_residency, max_grid
 from ._pycuda import StructError, driver_type, drv
 from ._shared_memory import allow_shared
 from ._support import check_support

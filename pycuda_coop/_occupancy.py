@@ -49,6 +49,13 @@ def max_grid(function: Any, launch: Description) -> Dim3:
     return _largest_grid(function, described(launch))
 
 
+def check_residency(function: Any, launch: Description) -> None:
+    with _query(function, described(launch)) as attempt:
+        cause = attempt.first_cause()
+    if cause:
+        raise cause
+
+
 def get_max_active_blocks_per_multiprocessor(
     self: Any, block_size: Size, dynamic_smem_size: SupportsIndex = 0
 ) -> int:

@@ -46,18 +46,24 @@ def resident_units(function: Any, config: LaunchConfig, device: Any) -> int:
     """Clusters if the launch has them, or else blocks."""
     with ExitStack() as settings:
         # The calculator reads these two from the function, not from the launch.
-        if (carveout := config.preferred_shared_memory_carveout) is not None:
-            attribute = FunctionAttribute.PREFERRED_SHARED_MEMORY_CARVEOUT
-            settings.enter_context(temporarily(function, attribute, carveout))
         lifts_limit = config.shared_memory_mode not in (None, "default", "require_portable")
         if lifts_limit and config.shared > _shared_memory.function_limit(function):
             attribute = FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
             settings.enter_context(temporarily(function, attribute, config.shared))
+        units = _calculate(function, config, device)
+        if (carveout := config.preferred_shared_memory_carveout) is not None:
+            # The driver checks a launch by the function's carveout, and runs it with this one.
+            attribute = FunctionAttribute.PREFERRED_SHARED_MEMORY_CARVEOUT
+            settings.enter_context(temporarily(function, attribute, carveout))
+            units = min(units, _calculate(function, config, device))
+        return units
 
-        if cluster := cluster_of(function, config):
-            return _native.max_active_clusters(function, _one_cluster(config, cluster)._request)
-        blocks = _native.max_active_blocks(function, volume(config.block), config.shared)
-        return blocks * int(device.multiprocessor_count)
+
+def _calculate(function: Any, config: LaunchConfig, device: Any) -> int:
+    if cluster := cluster_of(function, config):
+        return _native.max_active_clusters(function, _one_cluster(config, cluster)._request)
+    blocks = _native.max_active_blocks(function, volume(config.block), config.shared)
+    return blocks * int(device.multiprocessor_count)
 
 
 def largest_cluster(function: Any, config: LaunchConfig) -> int:

@@ -176,6 +176,11 @@ def test_missing_value_is_an_error_in_a_new_kind_of_call(new):
         ECHOES["int, int"](drv.mem_alloc(8), int32(5), block=ONE, **new)
 
 
+def test_no_values_at_all_are_an_error():
+    with pytest.raises(ArgumentError, match=r"parameter 0 .* gets no value"):
+        ECHOES["int"](block=ONE)
+
+
 def test_parameter_in_an_alignment_gap_counts_as_missing():
     with pytest.raises(ArgumentError, match=r"parameter 2 .* gets no value"):
         ECHOES["char, char, long"](drv.mem_alloc(16), int8(1), int64(2), block=ONE, cooperative=True)

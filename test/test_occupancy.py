@@ -115,6 +115,9 @@ def test_limit_with_a_carveout_attribute(percent):
     kernel = small("nothing")
     assert_exact(kernel, block=64, shared=12_000, preferred_shared_memory_carveout=percent)
     assert kernel.get_attribute(CARVEOUT) == -1
+    drv.Context.synchronize()
+    kernel.set_attribute(CARVEOUT, 25)
+    assert_exact(kernel, block=64, shared=12_000, preferred_shared_memory_carveout=percent)
 
 
 @pytest.mark.parametrize(

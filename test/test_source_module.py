@@ -111,7 +111,9 @@ def test_globals():
 def test_knows_which_kernels_sync(options):
     expected = {
         **dict.fromkeys(["direct", "nested", "flagged", "split", "reduces"], True),
-        **dict.fromkeys(["rank", "valid", "block", "releases"], False),
+        **dict.fromkeys(["rank", "valid", "block"], False),
+        # Unoptimized, libcu++'s atomics make a call through a pointer.
+        "releases": None if "-G" in options else False,
         "indirect": None,
     }
     functions = {name: module(SYNCS, *options).get_function(name) for name in expected}

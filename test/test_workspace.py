@@ -19,11 +19,10 @@ def test_header_serves_pycudas_own_class():
 
 
 def test_size():
-    assert grid_workspace((10, 10), (np.float64, 2)).nbytes >= 2 * 1600
-    assert grid_workspace("max", np.float64).nbytes > grid_workspace(100, np.float64).nbytes
+    assert grid_workspace((10, 10), (np.float64, 8)).nbytes > grid_workspace("max", np.float64).nbytes
 
 
-@pytest.mark.parametrize(("grid", "dtype"), [(0, "f8"), (1, "V0"), (2**31, "f8"), (-1, "f8")])
+@pytest.mark.parametrize(("grid", "dtype"), [(0, "f8"), (1, "V0"), (1, "V5000"), (2**31, "f8"), (-1, "f8")])
 def test_bad_size(grid, dtype):
-    with pytest.raises(ValueError, match=r"workspace holds|grid takes"):
+    with pytest.raises(ValueError, match=r"must have from|grid takes"):
         grid_workspace(grid, dtype)

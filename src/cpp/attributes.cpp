@@ -31,7 +31,6 @@ std::optional<int> integer_within(PyObject* value, int low, int high) {
 }
 
 std::optional<int> flag_value(PyObject* value) {
-  if (value == Py_True) return 1;
   if (type_info(value).code == '?') return *numpy_scalar_bytes(value) != 0 ? 1 : 0;
   return integer_within(value, 0, 1);
 }
@@ -107,7 +106,7 @@ bool encode_window(PyObject* value, CUlaunchAttributeValue& native) {
   return true;
 }
 
-bool encode(const AttributeRow& row, PyObject* value, CUlaunchAttributeValue& native) {
+[[gnu::noinline]] bool encode(const AttributeRow& row, PyObject* value, CUlaunchAttributeValue& native) {
   switch (row.encoding) {
     case Encoding::flag: return encode_word(flag_value(value), native);
     case Encoding::integer: return encode_word(integer_within(value, row.low, row.high), native);
@@ -178,7 +177,9 @@ void Attributes::add(const AttributeRow& row, PyObject* value) {
   CUlaunchAttribute& attribute = native[count];
   std::memset(&attribute, 0, sizeof attribute);
   attribute.id = row.id;
-  if (!encode(row, value, attribute.value)) {
+  if (value == Py_True && row.encoding == Encoding::flag) {
+    set_word(attribute.value, 1);
+  } else if (!encode(row, value, attribute.value)) {
     call_hook("refuse_attribute_value", "(OO)", row.name, value);
   }
   if (row.encoding == Encoding::flag && get_word(attribute.value) == 0) return;

@@ -161,7 +161,8 @@ Ref prepared_call(const PreparedForm& form, PyObject* function, PyObject* const*
 
   set_sizes(call, leading[0], leading[1]);
   call.stream_object = leading[2];
-  if (PyObject* texrefs = call.kernel.instance_attribute(names.texrefs)) {
+  static DictKey texrefs_key("texrefs");
+  if (PyObject* texrefs = call.kernel.instance_attribute(texrefs_key)) {
     call.texrefs = borrow(texrefs);
   }
   return launch(call);

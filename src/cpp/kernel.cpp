@@ -8,20 +8,20 @@
 namespace coop {
 namespace {
 
-constexpr const char* kernel_capsule = "kernel";
-
+// The capsule has no name, which would be compared at each launch. Its destructor identifies it.
 Kernel* kernel_in(PyObject* capsule) {
-  return static_cast<Kernel*>(PyCapsule_GetPointer(capsule, kernel_capsule));
+  return static_cast<Kernel*>(PyCapsule_GetPointer(capsule, nullptr));
 }
+
+void destroy_kernel(PyObject* capsule) { delete kernel_in(capsule); }
 
 // Null unless `capsule` is ours, and was made for `function`.
 Kernel* kernel_if_owned(PyObject* capsule, const PyObject* function) {
-  if (capsule == nullptr) return nullptr;
-  Kernel* kernel = kernel_in(capsule);
-  if (kernel == nullptr) {
-    PyErr_Clear();
+  if (capsule == nullptr || !PyCapsule_CheckExact(capsule) ||
+      PyCapsule_GetDestructor(capsule) != destroy_kernel) {
     return nullptr;
   }
+  Kernel* kernel = kernel_in(capsule);
   const PyObject* owner = reinterpret_cast<PyWeakReference*>(kernel->owner.get())->wr_object;
   return owner == function ? kernel : nullptr;
 }
@@ -63,8 +63,7 @@ std::string symbol_of(PyObject* function, CUfunction handle) {
   kernel->handle = function_handle(function);
   kernel->name = call_hook("display_name", "(y)", symbol_of(function, kernel->handle).c_str());
   read_parameters(*kernel);
-  const Ref capsule(PyCapsule_New(kernel.get(), kernel_capsule,
-                                  [](PyObject* dying) { delete kernel_in(dying); }));
+  const Ref capsule(PyCapsule_New(kernel.get(), nullptr, destroy_kernel));
   std::ignore = kernel.release();
   return capsule;
 }
@@ -72,7 +71,7 @@ std::string symbol_of(PyObject* function, CUfunction handle) {
 }  // namespace
 
 KernelRef::KernelRef(PyObject* function) : dict_(PyObject_GenericGetDict(function, nullptr)) {
-  static PyObject* const key = intern("_pycuda_coop_kernel");
+  static DictKey key("_pycuda_coop_kernel");
   PyObject* stored = instance_attribute(key);
   kernel_ = kernel_if_owned(stored, function);
   if (kernel_ != nullptr) {
@@ -81,13 +80,7 @@ KernelRef::KernelRef(PyObject* function) : dict_(PyObject_GenericGetDict(functio
   }
   capsule_ = make_kernel(function);
   kernel_ = kernel_in(capsule_.get());
-  if (PyDict_SetItem(dict_.get(), key, capsule_.get()) < 0) throw_pending();
-}
-
-PyObject* KernelRef::instance_attribute(PyObject* name) const {
-  PyObject* value = PyDict_GetItemWithError(dict_.get(), name);
-  if (value == nullptr && PyErr_Occurred() != nullptr) throw_pending();
-  return value;
+  if (PyDict_SetItem(dict_.get(), key.name(), capsule_.get()) < 0) throw_pending();
 }
 
 void Kernel::use_format(PyObject* text) {

@@ -76,7 +76,7 @@ class KernelRef {
   Kernel& operator*() const { return *kernel_; }
 
   // A borrowed reference from the Function's __dict__, or null.
-  PyObject* instance_attribute(PyObject* name) const;
+  PyObject* instance_attribute(DictKey& key) const { return key.find_in(dict_.get()); }
 
  private:
   Ref dict_;

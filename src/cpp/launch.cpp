@@ -13,7 +13,7 @@ namespace {
 bool any_capture_open = false;
 
 boost::local_shared_ptr<const Format> current_format(const Call& call) {
-  static PyObject* const arg_format = intern("arg_format");
+  static DictKey arg_format("arg_format");
   PyObject* text = call.kernel.instance_attribute(arg_format);
   if (text == nullptr) {
     fail(PyExc_AttributeError, "\"%U\" has no arg_format: call prepare() before a prepared call",
@@ -30,7 +30,7 @@ void bind_textures(const Call& call) {
 }
 
 template <class... Arguments>
-Ref tell_escort(Call& call, const char* method, const char* format, Arguments... arguments) {
+[[gnu::cold, gnu::noinline]] Ref tell_escort(Call& call, const char* method, const char* format, Arguments... arguments) {
   const Ref bound(PyObject_GetAttr(call.need_escort(), Ref(PyUnicode_InternFromString(method)).get()));
   return Ref(PyObject_CallFunction(bound.get(), format, arguments...));
 }

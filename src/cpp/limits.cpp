@@ -26,8 +26,8 @@ void check_support(const Call& call) {
   }
 }
 
-void size_max_grid(Call& call) {
-  Request& request = call.request;
+[[gnu::noinline]] Dim3 largest_grid(const Call& call) {
+  const Request& request = call.request;
   GridLimit::Key key{request.block.x, request.block.y, request.block.z, request.shared};
   for (unsigned i = 0; i < request.attributes.count; ++i) {
     if (!request.attributes.rows[i]->shapes_occupancy) continue;
@@ -39,16 +39,16 @@ void size_max_grid(Call& call) {
 
   std::vector<GridLimit>& known = call.kernel->grid_limits;
   for (const GridLimit& limit : known) {
-    if (limit.key == key) {
-      request.grid = limit.grid;
-      return;
-    }
+    if (limit.key == key) return limit.grid;
   }
-  const Ref grid = call_hook("max_grid", "(OO)", call.function, request.describe().get());
-  request.grid = read_dim3(grid.get(), "grid");
+  const Ref answer = call_hook("max_grid", "(OO)", call.function, request.describe().get());
+  const Dim3 grid = read_dim3(answer.get(), "grid");
   if (known.size() >= remembered_grids) known.erase(known.begin());
-  known.push_back({request.grid, key});
+  known.push_back({grid, key});
+  return grid;
 }
+
+WideInt volume(const Dim3& size) { return WideInt{size.x} * size.y * size.z; }
 
 }  // namespace
 
@@ -56,7 +56,11 @@ void apply_limits(Call& call) {
   Kernel& kernel = *call.kernel;
   Request& request = call.request;
   check_support(call);
-  if (request.shared == 0 && !request.max_grid) return;
+  // The driver's own check overlooks a launch's carveout, and too large a grid kills the context.
+  const bool needs_guard =
+      request.attributes.has(CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) &&
+      request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+  if (request.shared == 0 && !request.max_grid && !needs_guard) return;
 
   if (kernel.limits_epoch != current_limits_epoch) {
     kernel.limits_epoch = current_limits_epoch;
@@ -70,8 +74,10 @@ void apply_limits(Call& call) {
     kernel.shared_limit = read_size(limit.get(), "shared");
   }
   if (request.max_grid) {
-    size_max_grid(call);
+    request.grid = largest_grid(call);
     request.max_grid = false;
+  } else if (needs_guard && volume(request.grid) > volume(largest_grid(call))) {
+    call_hook("check_residency", "(OO)", call.function, request.describe().get());
   }
 }
 

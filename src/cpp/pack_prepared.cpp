@@ -3,6 +3,7 @@
 
 #include "packing.hpp"
 #include "pointers.hpp"
+#include "pycuda_objects.hpp"
 
 namespace coop {
 namespace {
@@ -146,6 +147,41 @@ void pack_pascal_string(const Slot& slot) {
   std::copy_n(static_cast<const char*>(view.data()), length, slot.bytes + 1);
 }
 
+[[gnu::noinline]] void pack_any(const Slot& slot, PackedValues& packed) {
+  switch (slot.value.code) {
+    case 'e':
+    case 'f':
+    case 'd': pack_real(slot); break;
+    case 'F':
+    case 'D': pack_complex(slot); break;
+    case '?': pack_bool(slot); break;
+    case 'c': pack_char(slot); break;
+    case 's': pack_bytes(slot); break;
+    case 'p': pack_pascal_string(slot); break;
+    default: pack_integer(slot, packed);
+  }
+}
+
+// The usual cases, in few instructions. Returns false for all others, and for every error.
+bool pack_usual(PyObject* object, const Value& value, char* bytes) {
+  if (PyFloat_CheckExact(object)) {
+    if (value.code != 'f' && value.code != 'd') return false;
+    store_real(bytes, value.size, PyFloat_AS_DOUBLE(object));
+    return true;
+  }
+  if (PyLong_CheckExact(object)) {
+    const WideInt number = long_value(object);
+    const bool fits = value.code == 'i' ? Range::of_signed(4).holds(number)
+                                        : may_be_pointer(value.code) && Range{0, INT64_MAX}.holds(number);
+    if (fits) store_integer(bytes, value.size, number);
+    return fits;
+  }
+  if (value.code != 'P' || type_info(object).kind != Kind::allocation) return false;
+  const auto address = allocation_address(object);
+  if (address) std::memcpy(bytes, &*address, sizeof *address);
+  return address.has_value();
+}
+
 }  // namespace
 
 void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
@@ -161,19 +197,9 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
   packed.bytes.resize(format.size);
 
   for (size_t i = 0; i < packed.count; ++i) {
-    const Slot slot{call, i, packed.values[i], packed.bytes.data() + packed.values[i].offset};
-    switch (slot.value.code) {
-      case 'e':
-      case 'f':
-      case 'd': pack_real(slot); break;
-      case 'F':
-      case 'D': pack_complex(slot); break;
-      case '?': pack_bool(slot); break;
-      case 'c': pack_char(slot); break;
-      case 's': pack_bytes(slot); break;
-      case 'p': pack_pascal_string(slot); break;
-      default: pack_integer(slot, packed);
-    }
+    const Value& value = format.values[i];
+    char* bytes = packed.bytes.data() + value.offset;
+    if (!pack_usual(call.arguments[i], value, bytes)) pack_any({call, i, value, bytes}, packed);
   }
 }
 

@@ -119,7 +119,8 @@ void place_one_by_one(const Call& call, const PackedValues& packed, char* bytes)
 
 void report_unreached(const Call& call, const PackedValues& packed, size_t index) {
   Kernel& kernel = *call.kernel;
-  const bool is_error = call.beyond_pycuda || packed.beyond_pycuda;
+  // The driver refuses PyCUDA's buffer if it is empty.
+  const bool is_error = call.beyond_pycuda || packed.beyond_pycuda || packed.bytes.empty();
   if (!is_error && kernel.warned_of_missing_values) return;
   const Ref problem = text("parameter %zu of \"%U\" gets no value: it takes %zu arguments, and got %zu",
                            index, kernel.name.get(), kernel.parameters.size(), packed.count);

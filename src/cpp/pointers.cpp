@@ -11,15 +11,19 @@ CUdeviceptr live_address(const Call& call, size_t index, PyObject* allocation) {
   return *address;
 }
 
-// `memory` is what an array holds: an allocation, anything that int() takes, or None if empty.
-CUdeviceptr memory_address(const Call& call, size_t index, PyObject* memory) {
-  if (memory == Py_None) return 0;
-  if (type_info(memory).kind == Kind::allocation) return live_address(call, index, memory);
+[[gnu::noinline]] CUdeviceptr integer_address(const Call& call, size_t index, PyObject* memory) {
   const WideInt address = long_value(Ref(PyNumber_Long(memory)).get());
   if (!Range::of_either(sizeof(CUdeviceptr)).holds(address)) {
     refuse_value(call, index, "PackingError", text("has the address %R, past 64 bits", memory));
   }
   return static_cast<CUdeviceptr>(address);
+}
+
+// `memory` is what an array holds: an allocation, anything that int() takes, or None if empty.
+CUdeviceptr memory_address(const Call& call, size_t index, PyObject* memory) {
+  if (memory == Py_None) return 0;
+  if (type_info(memory).kind == Kind::allocation) return live_address(call, index, memory);
+  return integer_address(call, index, memory);
 }
 
 [[gnu::noinline]] std::optional<CUdeviceptr> ask_escort(Call& call, size_t index) {

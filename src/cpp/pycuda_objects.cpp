@@ -36,20 +36,6 @@ constexpr size_t allocation_address_at = 40;
   throw_pending();
 }
 
-template <class... Candidates>
-const char* held_object(PyObject* object) {
-  auto* holder = reinterpret_cast<boost::python::objects::instance<>*>(object)->objects;
-  if (holder == nullptr) {
-    fail(hook("ArgumentError").get(), "this %s was never initialized: __init__ has not run",
-         Py_TYPE(object)->tp_name);
-  }
-  void* held = nullptr;
-  if (!((held = holder->holds(boost::python::type_id<Candidates>(), false)) || ...)) {
-    refuse_layout(object);
-  }
-  return static_cast<const char*>(held);
-}
-
 template <class Field>
 Field field(const char* held, size_t offset) {
   Field value;
@@ -57,10 +43,49 @@ Field field(const char* held, size_t offset) {
   return value;
 }
 
+using Holder = boost::python::instance_holder;
+
+Holder* holder_of(PyObject* object) {
+  Holder* holder = reinterpret_cast<boost::python::objects::instance<>*>(object)->objects;
+  if (holder == nullptr) {
+    fail(hook("ArgumentError").get(), "this %s was never initialized: __init__ has not run",
+         Py_TYPE(object)->tp_name);
+  }
+  return holder;
+}
+
+template <class... Candidates>
+const char* held_object(PyObject* object) {
+  Holder* holder = holder_of(object);
+  void* held = nullptr;
+  if (!((held = holder->holds(boost::python::type_id<Candidates>(), false)) || ...)) {
+    refuse_layout(object);
+  }
+  return static_cast<const char*>(held);
+}
+
 // Compares the word that we read with the one that PyCUDA reports.
 void verify(bool& verified, PyObject* object, Handle ours, const Ref& reported) {
   if (index_value(reported.get()) != ours) refuse_layout(object);
   verified = true;
+}
+
+// holds() compares names, which would be most of an argument's cost. A holder with this vtable has
+// been seen to keep a pointer to its allocation right behind its base class.
+const void* known_allocation_holder = nullptr;
+
+[[gnu::noinline]] const char* learn_allocation(PyObject* allocation) {
+  const char* held = held_object<pycuda::device_allocation, pycuda::managed_allocation>(allocation);
+  static bool verified = false;
+  if (!verified) {
+    verify(verified, allocation, field<CUdeviceptr>(held, allocation_address_at),
+           call_hook("reported_handle", "(O)", allocation));
+  }
+  const auto* holder = reinterpret_cast<const char*>(holder_of(allocation));
+  if (field<const char*>(holder, sizeof(Holder)) == held) {
+    known_allocation_holder = field<const void*>(holder, 0);
+  }
+  return held;
 }
 
 }  // namespace
@@ -115,12 +140,12 @@ CUevent event_handle(PyObject* event) {
 }
 
 std::optional<CUdeviceptr> allocation_address(PyObject* allocation) {
-  const char* held = held_object<pycuda::device_allocation, pycuda::managed_allocation>(allocation);
-  const auto address = field<CUdeviceptr>(held, allocation_address_at);
-  static bool verified = false;
-  if (!verified) verify(verified, allocation, address, call_hook("reported_handle", "(O)", allocation));
+  const auto* holder = reinterpret_cast<const char*>(holder_of(allocation));
+  const char* held = field<const void*>(holder, 0) == known_allocation_holder
+                         ? field<const char*>(holder, sizeof(Holder))
+                         : learn_allocation(allocation);
   if (field<char>(held, allocation_valid_at) == 0) return std::nullopt;
-  return address;
+  return field<CUdeviceptr>(held, allocation_address_at);
 }
 
 bool context_is_alive(PyObject* context) {

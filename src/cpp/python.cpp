@@ -20,6 +20,22 @@ Ref hook(const char* name) {
 
 PyObject* intern(const char* text) { return Ref(PyUnicode_InternFromString(text)).release(); }
 
+PyObject* DictKey::search(PyObject* dict) {
+  constexpr Py_ssize_t worth_scanning = 8;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t position = 0; position < worth_scanning;) {
+    const Py_ssize_t before = position;
+    if (PyDict_Next(dict, &position, &key, &value) == 0) break;
+    if (key != name_) continue;
+    last_position_ = before;
+    return value;
+  }
+  value = PyDict_GetItemWithError(dict, name_);
+  if (value == nullptr && PyErr_Occurred() != nullptr) throw_pending();
+  return value;
+}
+
 bool is_instance(PyObject* object, const char* hook_name) {
   const Ref type = hook(hook_name);
   return PyType_Check(type.get()) &&
@@ -36,7 +52,7 @@ void fail(PyObject* error_class, const char* format, ...) {
   throw_pending();
 }
 
-WideInt long_value(PyObject* python_int) {
+WideInt large_long_value(PyObject* python_int) {
   constexpr WideInt beyond = WideInt{1} << 100;
   int overflow = 0;
   const long value = PyLong_AsLongAndOverflow(python_int, &overflow);

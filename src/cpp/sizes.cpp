@@ -5,7 +5,9 @@
 
 namespace coop {
 
-unsigned read_size(PyObject* value, const char* what) {
+namespace {
+
+[[gnu::noinline]] unsigned read_any_size(PyObject* value, const char* what) {
   if (!PyLong_Check(value) && PyIndex_Check(value) == 0) {
     fail(PyExc_TypeError, "%s takes integers, not %s (%R)", what, Py_TYPE(value)->tp_name, value);
   }
@@ -14,6 +16,15 @@ unsigned read_size(PyObject* value, const char* what) {
     fail(hook("SizeError").get(), "%s takes sizes from 0 to %u, not %R", what, UINT_MAX, value);
   }
   return static_cast<unsigned>(size);
+}
+
+}  // namespace
+
+unsigned read_size(PyObject* value, const char* what) {
+  if (PyLong_CheckExact(value)) {
+    if (const WideInt size = long_value(value); 0 <= size && size <= UINT_MAX) return static_cast<unsigned>(size);
+  }
+  return read_any_size(value, what);
 }
 
 Dim3 read_dim3(PyObject* value, const char* what) {

@@ -67,7 +67,7 @@ class SparePointers {
 
 Outcome submit(Call& call, void** pointers) { return dispatch(call, pointers, nullptr); }
 
-Outcome submit_unchecked(Call& call, PackedValues& packed) {
+[[gnu::noinline]] Outcome submit_unchecked(Call& call, PackedValues& packed) {
   if (is_only_cooperative(call.request.attributes)) {
     static SparePointers spare;
     return spare.launch(call, packed);

@@ -48,11 +48,13 @@ INSTANTIATE(Array<unsigned char, 3>)
 INSTANTIATE(Array<long, 2>)
 INSTANTIATE(Array<long, 5>)
 
-// One block lags in each round, so that the others run into the next call.
+// One block lags in each round: a little, so that the others run into the next call, or so long
+// that they stop polling for it.
 __global__ void back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
   const unsigned long long n = size_t(gridDim.x) * blockDim.x, i = rank();
   for (unsigned round = 0; round < rounds; ++round) {
-    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32) __nanosleep(2000);
+    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32) 
+      for (int i = 0; i < (round % 50 == 1 ? 30 : 1); ++i) __nanosleep(round % 50 == 1 ? 500000 : 2000);
     const unsigned k = round + salt;
     bool wrong = grid_reduce(i + k, Add(), workspace) != n * (n - 1) / 2 + n * k;
     if (round % 3 == 0) wrong |= grid_exclusive_scan(k, 5u, Add(), workspace) != unsigned(5 + i * k);
@@ -63,7 +65,7 @@ __global__ void back_to_back(int rounds, unsigned salt, unsigned *mistakes, void
 }
 """
 SHAPES = [
-    (1, 1), (1, 1024), (7, 1), (3, 31), (5, 33), ((3, 2, 2), (5, 3, 7)), (20, 1000), (300, 2),
+    (1, 1), (1, 1024), (7, 1), (3, 31), (5, 33), ((3, 2, 2), (5, 3, 7)), (20, 1000), (300, 2), (160, 32), (161, 70),
     ("max", 1), ("max", 48), ("max", 256), ("max", 1024),
 ]
 each_shape = pytest.mark.parametrize(("grid", "block"), SHAPES)
@@ -74,13 +76,13 @@ def module():
     return SourceModule(SOURCE)
 
 
-def run_both(type_name, make_values, grid, block, workspace_grid=None):
+def run_both(type_name, make_values, grid, block):
     """The values with the initial one first, then each thread's sum, scan and total."""
     kernel = module().get_function(f"both<{type_name}>")
     grid = kernel.get_max_cooperative_grid_size(block) if grid == "max" else grid
     values = make_values(int(np.prod(grid) * np.prod(block)) + 1)
     outputs = [gpuarray.to_gpu(np.full_like(values[1:], 77)) for _ in range(3)]
-    workspace = grid_workspace(workspace_grid or grid, (np.uint8, values[:1].nbytes))
+    workspace = grid_workspace(grid, (np.uint8, values[:1].nbytes))
     kernel(drv.In(values[1:]), drv.In(values[:1]), *outputs, workspace, grid=grid, block=block, cooperative=True)
     return values, *(output.get() for output in outputs)
 
@@ -96,12 +98,11 @@ def compose_all(maps):
 
 
 @each_shape
-@pytest.mark.parametrize("workspace_grid", [None, 1], ids=["fitting", "small workspace"])
-def test_order_is_kept(grid, block, workspace_grid):
+def test_order_is_kept(grid, block):
     def odd_maps(count):
         return np.random.default_rng().integers(2**32, size=(count, 2), dtype=np.uint32) | np.uint32([1, 0])
 
-    maps, sums, scans, totals = run_both("Affine", odd_maps, grid, block, workspace_grid)
+    maps, sums, scans, totals = run_both("Affine", odd_maps, grid, block)
     running = compose_all(maps)
     assert (sums == compose_all(maps[1:])[-1]).all()
     np.testing.assert_array_equal(scans, running[:-1])

@@ -97,6 +97,7 @@ CUresult gather(const Function& function, void** pointers, void** extra, char* b
     REQUIRE(pointers == nullptr, INVALID_VALUE);
     const size_t size = *static_cast<size_t*>(extra[3]);
     REQUIRE(size <= function.parameter_bytes(), LAUNCH_OUT_OF_RESOURCES);
+    REQUIRE(size != 0 || function.parameters.empty(), INVALID_VALUE);
     if (size != 0) std::memcpy(bytes, extra[1], size);
     return CUDA_SUCCESS;
   }

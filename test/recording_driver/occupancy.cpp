@@ -11,8 +11,8 @@ size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * 
 
 size_t shared_per_multiprocessor(const Launch& launch) {
   Function& function = *launch.function;
-  int percent = launch.word(carveout_attribute,
-                            function.attributes[CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT]);
+  // Like a real driver, this ignores a carveout that is given as a launch attribute.
+  int percent = function.attributes[CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT];
   if (percent < 0) {
     const CUfunc_cache cache =
         function.cache != CU_FUNC_CACHE_PREFER_NONE ? function.cache : function.context->cache;

@@ -39,7 +39,6 @@
 // Attributes that the toolkit's cuda.h may be too old to name.
 constexpr int completion_event_attribute = 12;
 constexpr int device_updatable_attribute = 13;
-constexpr int carveout_attribute = 14;
 constexpr int cluster_mode_attribute = 17;
 constexpr int shared_mode_attribute = 18;
 

@@ -1,0 +1,107 @@
+// Private to pycuda_coop.cuh: reduction and scan within a warp.
+//
+// CUB needs the block size at compile time, and cooperative groups' reduce needs whole warps and a
+// commutative operator, so these are our own.
+#pragma once
+
+#include <cstring>
+
+namespace pycuda_coop {
+namespace detail {
+
+constexpr unsigned warp_size = 32;
+
+template <class T>
+constexpr unsigned words_in = (sizeof(T) + 3) / 4;
+
+// Room for values of a type that may have no default constructor.
+template <class T, unsigned count = 1>
+struct storage {
+  alignas(T) unsigned char bytes[count * sizeof(T)];
+  __device__ T& operator[](unsigned index) { return reinterpret_cast<T*>(bytes)[index]; }
+};
+
+template <class State>
+__device__ __forceinline__ State& in_shared_memory() {
+  __shared__ State state;
+  return state;
+}
+
+__device__ __forceinline__ unsigned threads_in_block() { return blockDim.x * blockDim.y * blockDim.z; }
+
+__device__ __forceinline__ unsigned warps_in_block() {
+  return (threads_in_block() + warp_size - 1) / warp_size;
+}
+
+__device__ __forceinline__ unsigned thread_rank() {
+  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
+
+// With constants for its size and mask, the usual case needs far fewer instructions.
+struct whole_warp {
+  static constexpr unsigned lanes = warp_size;
+  static constexpr unsigned mask = 0xffffffffu;
+  unsigned lane = thread_rank() % warp_size;
+};
+
+// The last warp of a block whose size is no multiple of 32.
+struct short_warp {
+  unsigned lanes = threads_in_block() % warp_size;
+  unsigned mask = (1u << lanes) - 1;
+  unsigned lane = thread_rank() % warp_size;
+};
+
+template <class Use>
+__device__ __forceinline__ void with_own_warp(Use use) {
+  if ((thread_rank() | (warp_size - 1)) < threads_in_block()) {
+    use(whole_warp());
+  } else {
+    use(short_warp());
+  }
+}
+
+// Applies `move`, a shuffle of one word, to all of `value`.
+template <class T, class Move>
+__device__ __forceinline__ T shuffled(T value, Move move) {
+  unsigned words[words_in<T>] = {};
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (unsigned i = 0; i < words_in<T>; ++i) words[i] = move(words[i]);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+template <class Warp, class T>
+__device__ __forceinline__ T from_lane(const Warp& warp, T value, unsigned lane) {
+  return shuffled(value, [&](unsigned word) { return __shfl_sync(warp.mask, word, lane); });
+}
+
+template <class Warp, class T>
+__device__ __forceinline__ T from_below(const Warp& warp, T value, unsigned step) {
+  return shuffled(value, [&](unsigned word) { return __shfl_up_sync(warp.mask, word, step); });
+}
+
+// Lane 0 gets the result for the first `count` lanes.
+template <class Warp, class T, class Op>
+__device__ __forceinline__ T reduce(const Warp& warp, T value, unsigned count, Op& op) {
+#pragma unroll
+  for (unsigned step = 1; step < warp_size; step *= 2) {
+    const T next = shuffled(value, [&](unsigned word) { return __shfl_down_sync(warp.mask, word, step); });
+    // In a whole warp, lanes past the end get their own value back, and their results go unused.
+    if (count == warp_size || warp.lane + step < count) value = op(value, next);
+  }
+  return value;
+}
+
+template <class Warp, class T, class Op>
+__device__ __forceinline__ T inclusive_scan(const Warp& warp, T value, Op& op) {
+#pragma unroll
+  for (unsigned step = 1; step < warp_size; step *= 2) {
+    const T before = from_below(warp, value, step);
+    if (warp.lane >= step) value = op(before, value);
+  }
+  return value;
+}
+
+}  // namespace detail
+}  // namespace pycuda_coop
