@@ -5,7 +5,7 @@ export PATH := $(PATH):$(CURDIR)/.venv/bin
 BOOTSTRAP = $(PYTHON) tools/bootstrap.py
 RUN = .venv/bin/python
 
-.PHONY: demo test wheelhouse lint doc sanitize fuzz install-matrix venv clean
+.PHONY: demo test wheelhouse lint doc sanitize sanitize-gpu fuzz install-matrix venv clean
 
 demo: venv
 	@$(RUN) tools/demo.py $(MATRIX)
@@ -27,6 +27,9 @@ doc:
 sanitize:
 	@$(BOOTSTRAP) venv test
 	@$(RUN) tools/sanitize.py $(PYTEST_ARGS)
+
+sanitize-gpu: venv
+	@$(RUN) tools/sanitize_gpu.py
 
 fuzz:
 	@$(BOOTSTRAP) venv fuzz

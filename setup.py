@@ -67,7 +67,13 @@ setup(
             libraries=[BOOST_PYTHON, "dl"],
             define_macros=[("PY_SSIZE_T_CLEAN", None)],
             # With default visibility, our Boost converters would replace conda-forge PyCUDA's.
-            extra_compile_args=["-std=c++17", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt"],
+            extra_compile_args=[
+                "-std=c++17",
+                "-Wall",
+                "-Wextra",
+                "-fvisibility=hidden",
+                "-fno-plt",
+            ],
             language="c++",
         )
     ],

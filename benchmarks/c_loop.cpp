@@ -35,9 +35,11 @@ extern "C" double time_launches(CUfunction function, int groups, void* x, void* 
     if (with_attributes) {
       failures |= cuLaunchKernelEx(&config, function, parameters.data(), nullptr);
     } else if (cooperative) {
-      failures |= cuLaunchCooperativeKernel(function, grid, 1, 1, block, 1, 1, 0, nullptr, parameters.data());
+      failures |= cuLaunchCooperativeKernel(function, grid, 1, 1, block, 1, 1, 0, nullptr,
+                                            parameters.data());
     } else {
-      failures |= cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, nullptr, parameters.data(), nullptr);
+      failures |=
+          cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, nullptr, parameters.data(), nullptr);
     }
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

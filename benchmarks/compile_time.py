@@ -13,8 +13,12 @@ import pycuda_coop
 
 SOURCES = {
     "small": 'extern "C" __global__ void k0(float *x) { *x += 1; }',
-    "grid sync": '#include <cooperative_groups.h>\nextern "C" __global__ void k0() { cooperative_groups::this_grid().sync(); }',
-    "100 kernels": "".join(f'extern "C" __global__ void k{i}(double *x) {{ *x = sin(*x) + {i}; }}\n' for i in range(100)),
+    "grid sync": "#include <cooperative_groups.h>\n"
+    'extern "C" __global__ void k0() { cooperative_groups::this_grid().sync(); }',
+    "100 kernels": "".join(
+        f'extern "C" __global__ void k{i}(double *x) {{ *x = sin(*x) + {i}; }}\n'
+        for i in range(100)
+    ),
 }
 
 
@@ -29,5 +33,10 @@ with tempfile.TemporaryDirectory() as cache:
     for name, source in SOURCES.items():
         for state, folder in (("cold", None), ("cached", cache)):
             classes = (compiler.SourceModule, pycuda_coop.SourceModule)
-            theirs, ours = interleaved({c: seconds_for(partial(build, c, source, folder)) for c in classes}, 3).values()
-            print(f"{name:12}{state:8}{1e3 * theirs:9.1f} ms{1e3 * ours:11.1f} ms{ours / theirs:7.2f}x")
+            theirs, ours = interleaved(
+                {c: seconds_for(partial(build, c, source, folder)) for c in classes}, 3
+            ).values()
+            print(
+                f"{name:12}{state:8}{1e3 * theirs:9.1f} ms{1e3 * ours:11.1f} ms"
+                f"{ours / theirs:7.2f}x"
+            )

@@ -31,7 +31,10 @@ def microseconds(module: pycuda_coop.SourceModule, grid: int, block: int) -> dic
     out, workspace = gpuarray.zeros(1, np.float64), pycuda_coop.grid_workspace(grid, np.float64)
     config = pycuda_coop.LaunchConfig(grid=grid, block=block, cooperative=True)
     kernels = {name: module.get_function(f"repeat_{name}") for name in STEPS}
-    ways = {name: seconds_for(lambda k=k: k(out, workspace, config=config)) for name, k in kernels.items()}
+    ways = {
+        name: seconds_for(lambda k=k: k(out, workspace, config=config))
+        for name, k in kernels.items()
+    }
     return {name: 1e6 * seconds / REPEATS for name, seconds in interleaved(ways, 5).items()}
 
 
@@ -43,7 +46,10 @@ def main() -> None:
         largest = module.get_function("repeat_reduce").get_max_cooperative_grid_size(block)
         for grid in (pycuda.autoinit.device.multiprocessor_count, largest):
             times = microseconds(module, grid, block)
-            cells = [f"{times[name]:9.2f} us {times[name] / times['sync']:4.2f}x" for name in ("reduce", "scan")]
+            cells = [
+                f"{times[name]:9.2f} us {times[name] / times['sync']:4.2f}x"
+                for name in ("reduce", "scan")
+            ]
             print(f"{grid:6}{block:6}{times['sync']:7.2f} us{''.join(cells)}")
 
 

@@ -81,9 +81,18 @@ def own_rows(groups: int, loop: ctypes.CDLL) -> dict[Row, Timer]:
 
         return measure
 
-    config = pycuda_coop.LaunchConfig(block=BLOCK, cooperative=True, priority=-1, mem_sync_domain="default")
+    config = pycuda_coop.LaunchConfig(
+        block=BLOCK, cooperative=True, priority=-1, mem_sync_domain="default"
+    )
     prepared = {"kernel": kernel, "x": x.gpudata, "y": y.gpudata, "n": 1, "a": 2.0}
-    direct = {"kernel": kernel, "x": x, "y": y, "n": np.int32(1), "a": np.float32(2), "config": config}
+    direct = {
+        "kernel": kernel,
+        "x": x,
+        "y": y,
+        "n": np.int32(1),
+        "a": np.float32(2),
+        "config": config,
+    }
     typed = direct | {"n": 1, "a": 2.0}
     typed["kernel"] = pycuda_coop.SourceModule(kernel_source(groups)).get_function("kernel")
     values = arguments(groups)
@@ -94,16 +103,30 @@ def own_rows(groups: int, loop: ctypes.CDLL) -> dict[Row, Timer]:
         ("plain", "C loop"): c_timer(1, False, False),
         ("plain", "prepared_call"): python_timer(f"{prepared_call})", prepared),
         ("plain", "direct call"): python_timer(f"{direct_call}, grid=(1, 1))", direct),
-        ("plain", "PyCUDA prepared_call"): python_timer(f"{prepared_call})", prepared, plugin=False),
-        ("plain", "PyCUDA direct call"): python_timer(f"{direct_call}, grid=(1, 1))", direct, plugin=False),
+        ("plain", "PyCUDA prepared_call"): python_timer(
+            f"{prepared_call})", prepared, plugin=False
+        ),
+        ("plain", "PyCUDA direct call"): python_timer(
+            f"{direct_call}, grid=(1, 1))", direct, plugin=False
+        ),
         ("cooperative", "C loop"): c_timer(1, True, False),
-        ("cooperative", "prepared_call"): python_timer(f"{prepared_call}, cooperative=True)", prepared),
-        ("cooperative", "direct call"): python_timer(f"{direct_call}, grid=(1, 1), cooperative=True)", direct),
-        ("cooperative", "direct call, Python numbers"): python_timer(f"{direct_call}, grid=(1, 1), cooperative=True)", typed),
+        ("cooperative", "prepared_call"): python_timer(
+            f"{prepared_call}, cooperative=True)", prepared
+        ),
+        ("cooperative", "direct call"): python_timer(
+            f"{direct_call}, grid=(1, 1), cooperative=True)", direct
+        ),
+        ("cooperative", "direct call, Python numbers"): python_timer(
+            f"{direct_call}, grid=(1, 1), cooperative=True)", typed
+        ),
         ("3 attributes", "C loop"): c_timer(1, True, True),
-        ("3 attributes", "direct call, config="): python_timer(f"kernel({values}, config=config)", direct),
+        ("3 attributes", "direct call, config="): python_timer(
+            f"kernel({values}, config=config)", direct
+        ),
         ("max grid", "C loop"): c_timer(largest, True, False),
-        ("max grid", 'direct call, grid="max"'): python_timer(f'{direct_call}, grid="max", cooperative=True)', direct),
+        ("max grid", 'direct call, grid="max"'): python_timer(
+            f'{direct_call}, grid="max", cooperative=True)', direct
+        ),
     }
     return {Row(4 * groups, *key): timer for key, timer in timers.items()}
 
@@ -125,9 +148,12 @@ def print_table(times: dict[Row, float]) -> None:
     counts = sorted({row.count for row in times})
     print(f"\n{'':42}" + "".join(f"{f'{count} arguments':>20}" for count in counts))
     launches = list(dict.fromkeys(row.launch for row in times))
-    for launch, launcher in sorted(dict.fromkeys(row[1:] for row in times), key=lambda key: launches.index(key[0])):
+    for launch, launcher in sorted(
+        dict.fromkeys(row[1:] for row in times), key=lambda key: launches.index(key[0])
+    ):
         cells = [
-            f"{1e6 * times[row]:10.2f} us {times[row] / times[row._replace(launcher='C loop')]:5.2f}x"
+            f"{1e6 * times[row]:10.2f} us "
+            f"{times[row] / times[row._replace(launcher='C loop')]:5.2f}x"
             for count in counts
             if (row := Row(count, launch, launcher)) in times
         ]
@@ -137,7 +163,10 @@ def print_table(times: dict[Row, float]) -> None:
 def print_array_loop(rounds: int) -> None:
     x = gpuarray.zeros(1000, np.float32)
     statement = "z = x; z += x; z *= 0.5; z.fill(1)"
-    times = interleaved({plugin: python_timer(statement, {"x": x}, plugin=plugin) for plugin in (False, True)}, rounds)
+    times = interleaved(
+        {plugin: python_timer(statement, {"x": x}, plugin=plugin) for plugin in (False, True)},
+        rounds,
+    )
     print(
         f"\nThree small in-place GPUArray operations: {1e6 * times[False]:.1f} us in PyCUDA, "
         f"{1e6 * times[True]:.1f} us after the import ({times[False] / times[True]:.2f}x as fast)"
@@ -154,10 +183,14 @@ def print_graph_replay(rounds: int) -> None:
 
     with pycuda_coop.capture() as graph:
         one_by_one()
-    ways = {"launches": seconds_for(one_by_one, wait=False), "graph": seconds_for(graph.launch, wait=False)}
+    ways = {
+        "launches": seconds_for(one_by_one, wait=False),
+        "graph": seconds_for(graph.launch, wait=False),
+    }
     times = interleaved(ways, rounds)
     print(
-        f"100 small kernels: {1e6 * times['launches']:.1f} us one by one, {1e6 * times['graph']:.1f} us "
+        f"100 small kernels: {1e6 * times['launches']:.1f} us one by one, "
+        f"{1e6 * times['graph']:.1f} us "
         f"as a graph ({times['graph'] / times['launches']:.1%})"
     )
 
@@ -172,14 +205,18 @@ def main() -> None:
     print_machine()
     loop, times = build_c_loop(), {}
     for groups in (1, 10, 100, 250):
-        rows = own_rows(groups, loop) | (peer_rows(groups) if groups <= 10 and not options.no_peers else {})
+        rows = own_rows(groups, loop) | (
+            peer_rows(groups) if groups <= 10 and not options.no_peers else {}
+        )
         times |= interleaved(rows, options.rounds if groups <= 10 else options.rounds // 10 + 1)
     print_table(times)
     print_array_loop(options.rounds)
     print_graph_replay(options.rounds)
     if options.json:
         rows = [[*row, seconds] for row, seconds in times.items()]
-        options.json.write_text(json.dumps({"card": driver.Context.get_device().name(), "rows": rows}))
+        options.json.write_text(
+            json.dumps({"card": driver.Context.get_device().name(), "rows": rows})
+        )
 
 
 if __name__ == "__main__":

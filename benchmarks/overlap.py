@@ -13,8 +13,15 @@ from dependent_launch import STAGES, N, run_pipeline
 
 print_machine()
 data, stream = gpuarray.zeros((2, N), np.uint32), driver.Stream()
-times = interleaved({overlap: seconds_for(partial(run_pipeline, data, stream, overlap)) for overlap in (False, True)}, 30)
+times = interleaved(
+    {
+        overlap: seconds_for(partial(run_pipeline, data, stream, overlap))
+        for overlap in (False, True)
+    },
+    30,
+)
 print(
-    f"Per stage: {1e6 * times[False] / STAGES:.1f} us in order, {1e6 * times[True] / STAGES:.1f} us "
+    f"Per stage: {1e6 * times[False] / STAGES:.1f} us in order, "
+    f"{1e6 * times[True] / STAGES:.1f} us "
     f"with dependent launch ({times[False] / times[True]:.2f}x as fast)"
 )

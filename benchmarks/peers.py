@@ -50,7 +50,8 @@ def cuda_core(groups: int, cooperative: bool) -> Statement:
     code = ObjectCode.from_cubin(compiler.compile(kernel_source(groups), no_extern_c=True))
     buffer = device.allocate(8, stream=stream)
     names = {
-        "launch": launch, "stream": stream, "kernel": code.get_kernel("kernel"), "kept": (buffer, code),
+        "launch": launch, "stream": stream, "kernel": code.get_kernel("kernel"),
+        "kept": (buffer, code),
         "config": LaunchConfig(grid=1, block=BLOCK, is_cooperative=cooperative),
         "x": int(buffer.handle), "y": int(buffer.handle), "n": np.int32(1), "a": np.float32(2),
     }  # fmt: skip
@@ -80,7 +81,13 @@ def kernel({parameters(groups)}):
     options = {"num_warps": 1, "launch_cooperative_grid": cooperative}
     compiled = _import_source(source).kernel[(1,)](*[x, x, 3, 2.0] * groups, **options)
     # Launching the compiled kernel skips the search for a specialization.
-    return f"run({arguments(groups)})", {"run": compiled[(1, 1, 1)], "x": x, "y": x, "n": 3, "a": 2.0}
+    return f"run({arguments(groups)})", {
+        "run": compiled[(1, 1, 1)],
+        "x": x,
+        "y": x,
+        "n": 3,
+        "a": 2.0,
+    }
 
 
 def numba_cuda(groups: int, cooperative: bool) -> Statement:

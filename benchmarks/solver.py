@@ -1,4 +1,4 @@
-"""An iteration of the example's conjugate gradient beside one of CuPy's, on 2-D Poisson matrices."""
+"""An iteration of the example's conjugate gradient beside CuPy's, on 2-D Poisson matrices."""
 
 from __future__ import annotations
 
@@ -35,16 +35,23 @@ def compare(side: int, bandwidth: float) -> None:
     cupy_matrix, cupy_b = cupyx.scipy.sparse.csr_matrix(matrix), cupy.asarray(b)
     inverse_diagonal = cupy.asarray(1 / matrix.diagonal())
     # A plain product is CuPy's cheapest form of the diagonal preconditioner.
-    preconditioner = cupyx.scipy.sparse.linalg.LinearOperator(matrix.shape, lambda r: inverse_diagonal * r, dtype=float)
+    preconditioner = cupyx.scipy.sparse.linalg.LinearOperator(
+        matrix.shape, lambda r: inverse_diagonal * r, dtype=float
+    )
 
     def with_cupy() -> cupy.ndarray:
-        return cupyx.scipy.sparse.linalg.cg(cupy_matrix, cupy_b, rtol=0, maxiter=ITERATIONS, M=preconditioner)[0]
+        return cupyx.scipy.sparse.linalg.cg(
+            cupy_matrix, cupy_b, rtol=0, maxiter=ITERATIONS, M=preconditioner
+        )[0]
 
     ours = solver.in_one_launch(0, ITERATIONS)
     assert ours.iterations == ITERATIONS
     np.testing.assert_allclose(ours.x, with_cupy().get(), atol=1e-8)
 
-    ways = {"ours": lambda: solver.in_one_launch(0, ITERATIONS).seconds, "cupy": seconds_for(with_cupy)}
+    ways = {
+        "ours": lambda: solver.in_one_launch(0, ITERATIONS).seconds,
+        "cupy": seconds_for(with_cupy),
+    }
     times = {name: seconds / ITERATIONS for name, seconds in interleaved(ways, 5).items()}
     moved = sum(array.nbytes for array in solver.constants[:3]) + VECTOR_PASSES * b.nbytes
     print(

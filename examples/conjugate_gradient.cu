@@ -114,7 +114,8 @@ __global__ void __launch_bounds__(512, 2)
     double* old_p = p;
     p = spare_p;
     spare_p = old_p;
-    const double p_dot_q = pycuda_coop::grid_reduce(new_direction(s, old_p, p, alpha, beta), add, workspace);
+    const double p_dot_q =
+        pycuda_coop::grid_reduce(new_direction(s, old_p, p, alpha, beta), add, workspace);
     alpha = residual.scaled / p_dot_q;
     const Sums next = pycuda_coop::grid_reduce(new_residual(s, alpha), add, workspace);
     beta = next.scaled / residual.scaled;

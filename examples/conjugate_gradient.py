@@ -166,13 +166,18 @@ def main() -> None:
     importlib.import_module("pycuda.autoinit")
 
     solver = Solver(matrix, b)
-    for name, solve in (("one launch", solver.in_one_launch), ("launch per step", solver.launch_per_step)):
+    for name, solve in (
+        ("one launch", solver.in_one_launch),
+        ("launch per step", solver.launch_per_step),
+    ):
         solve(TOLERANCE, 1)  # The first launch also loads the kernel.
         result = solve(TOLERANCE, most_iterations)
         residual = np.linalg.norm(b - matrix @ result.x) / np.linalg.norm(b)
         # The solver's own residual drifts a little from the true one.
         if not (result.converged and residual <= 2 * TOLERANCE):
-            sys.exit(f"did not converge: residual {residual:.2e} after {result.iterations} iterations")
+            sys.exit(
+                f"did not converge: residual {residual:.2e} after {result.iterations} iterations"
+            )
         print(
             f"{name:>15}: {result.iterations} iterations, residual {residual:.2e}, "
             f"{1000 * result.seconds:.2f} ms"

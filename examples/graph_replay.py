@@ -1,4 +1,4 @@
-"""A graph that replays a cooperative kernel between plain ones, and is then given a new constant."""
+"""A graph that replays a cooperative kernel between plain ones, and is then updated."""
 
 import numpy as np
 import pycuda.autoinit  # noqa: F401

@@ -1,4 +1,4 @@
-"""One cooperative kernel on PyTorch tensors and on CuPy arrays, each in its own library's stream."""
+"""One cooperative kernel on PyTorch tensors and on CuPy arrays, each in its library's stream."""
 
 import importlib.util
 import sys

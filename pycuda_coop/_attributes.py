@@ -69,7 +69,9 @@ class Attribute:
 
     def shortfall(self, device: Any, value: object = None) -> str | None:
         """Why the driver or `device` cannot do this, if so."""
-        needed = self.newer_choices.get(value, self.driver) if isinstance(value, str) else self.driver
+        needed = (
+            self.newer_choices.get(value, self.driver) if isinstance(value, str) else self.driver
+        )
         if reason := driver_shortfall(needed):
             return reason
         if self.device and not self.device.is_met(device):
@@ -99,7 +101,9 @@ _ROWS = (
     Attribute("device_updatable_kernel_node", 13, Encoding.FLAG, (12, 4)),
     Attribute("preferred_shared_memory_carveout", 14, Encoding.INTEGER, (12, 5), _capability(7),
               bounds=(0, 100), shapes_occupancy=True),
-    Attribute("preferred_cluster", 11, Encoding.SIZE, (12, 8), _CLUSTERS, shapes_occupancy=True),
+    # Older devices with clusters take this one, and ignore it.
+    Attribute("preferred_cluster", 11, Encoding.SIZE, (12, 8), _capability(10),
+              shapes_occupancy=True),
     Attribute("nvlink_util_centric_scheduling", 16, Encoding.FLAG, (13, 0), readable=False),
     Attribute("portable_cluster_size_mode", 17, Encoding.CHOICE, (13, 2), _CLUSTERS,
               choices=("default", "require_portable", "allow_non_portable"), shapes_occupancy=True),

@@ -91,7 +91,11 @@ class Attempt:
             )
         cluster, preferred = given or compiled, self.config.preferred_cluster
         if cluster is None:
-            return LogicError(f"preferred_cluster= for {self.kernel} needs cluster=.") if preferred else None
+            return (
+                LogicError(f"preferred_cluster= for {self.kernel} needs cluster=.")
+                if preferred
+                else None
+            )
         if error := self._check_multiple("grid", self.config.grid, "cluster", cluster):
             return error
         if preferred and (
@@ -119,9 +123,9 @@ class Attempt:
         for axis, whole, part in zip("xyz", outer, inner, strict=True):
             if whole % part:
                 return LogicError(
-                    f"{outer_name}={_shown(outer)} does not divide into {inner_name}={_shown(inner)} "
-                    f"for {self.kernel}: along {axis}, {whole} is no multiple of {part}. Both count "
-                    "blocks."
+                    f"{outer_name}={_shown(outer)} does not divide into "
+                    f"{inner_name}={_shown(inner)} for {self.kernel}: along {axis}, {whole} is no "
+                    f"multiple of {part}. Both count blocks."
                 )
         return None
 
@@ -134,13 +138,17 @@ class Attempt:
             limit, parts = units * volume(cluster), f"{units} clusters x {volume(cluster)}"
         else:
             multiprocessors = self.device.multiprocessor_count
-            limit, parts = units, f"{units // multiprocessors} per multiprocessor x {multiprocessors}"
+            limit, parts = (
+                units,
+                f"{units // multiprocessors} per multiprocessor x {multiprocessors}",
+            )
         if volume(grid) <= limit:
             return None
         return GridTooLargeError(
             f"cooperative grid of {volume(grid)} blocks is too large for {self.kernel}: with "
             f"{self.threads} threads and {self.config.shared} bytes of dynamic shared memory, "
-            f'{limit} fit on {self.device.name()} ({parts}). Use grid="max" and a grid-stride loop.',
+            f"{limit} fit on {self.device.name()} ({parts}). "
+            'Use grid="max" and a grid-stride loop.',
             volume(grid),
             limit,
         )

@@ -57,7 +57,9 @@ def dotted(version: Version) -> str:
 def driver_shortfall(needed: Version) -> str | None:
     if driver_version() >= needed:
         return None
-    return f"needs a driver for CUDA {dotted(needed)}, and this one is for {dotted(driver_version())}"
+    return (
+        f"needs a driver for CUDA {dotted(needed)}, and this one is for {dotted(driver_version())}"
+    )
 
 
 def require_driver(feature: str, needed: Version) -> None:

@@ -49,7 +49,9 @@ def _launch_error(
     reported = driver_error(entry, result)
     kernel = _native.kernel_name(function)
     cause: Exception | None = None
-    with suppress(drv.Error):  # If questions fail too, the driver's own words are the best there is.
+    with suppress(
+        drv.Error
+    ):  # If questions fail too, the driver's own words are the best there is.
         if result in _CONTEXT_FAULTS:
             cause = LogicError(f'cannot launch "{kernel}": {_context_fault(config, stream)}.')
         elif result in _REQUEST_FAULTS:
@@ -91,12 +93,14 @@ def _context_fault(config: LaunchConfig, stream: int) -> str:
     return _OTHER_CONTEXT
 
 
-def _attribute_fault(kernel: str, config: LaunchConfig, stream: int, result: int) -> Exception | None:
+def _attribute_fault(
+    kernel: str, config: LaunchConfig, stream: int, result: int
+) -> Exception | None:
     if config.device_updatable_kernel_node and (
         not stream or _native.capture_state(stream)[0] is None
     ):
         return ValueError(f'device_updatable_kernel_node= for "{kernel}" works only in capture().')
-    if (events := _events_of(config)) and result == Result.INVALID_VALUE:
+    if (events := _events_of(config)) and result in (Result.INVALID_VALUE, Result.NOT_SUPPORTED):
         return ValueError(
             f'the driver refused the {events} of "{kernel}": make the event with '
             "Event(event_flags.DISABLE_TIMING), and without INTERPROCESS."

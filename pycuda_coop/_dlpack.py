@@ -59,7 +59,9 @@ def export(array: Any, stream: int, subject: str) -> Export:
     """Has the producer make `stream` wait for its work on `array`. `subject` opens errors."""
     device_type = int(array.__dlpack_device__()[0])
     if device_type in _HOST_DEVICES:
-        raise PackingError(f"{subject} is a {type(array).__name__} in host memory: move it to the GPU")
+        raise PackingError(
+            f"{subject} is a {type(array).__name__} in host memory: move it to the GPU"
+        )
     if device_type not in _CUDA_DEVICES:
         raise PackingError(f"{subject} is on a device of DLPack type {device_type}, not on CUDA")
 
@@ -80,7 +82,9 @@ def _tensor_in(capsule: object, subject: str) -> Any:
         raise PackingError(f"{subject} has a __dlpack__ that returned {capsule!r}, not a tensor")
     managed = _VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
     if managed.major != 1:
-        raise PackingError(f"{subject} is exported as DLPack {managed.major}, and we read version 1")
+        raise PackingError(
+            f"{subject} is exported as DLPack {managed.major}, and we read version 1"
+        )
     if managed.flags & _IS_COPIED:
         raise PackingError(f"{subject} was copied for export, so a kernel's writes would be lost")
     return managed.tensor

@@ -93,7 +93,9 @@ class Escort:
 
     def record(self, arguments: tuple[Any, ...], launch: Description, device_handle: int) -> None:
         if self._recording:
-            captured = _capture.CapturedLaunch(self._kernel, described(launch), device_handle or None)
+            captured = _capture.CapturedLaunch(
+                self._kernel, described(launch), device_handle or None
+            )
             self._recording.add(self._handle, captured, (self._function, arguments, self._exports))
 
     def finish(self) -> float | Callable[[], float] | None:

@@ -71,4 +71,6 @@ def format_layout(format: str | bytes) -> tuple[tuple[FormatItem, ...], int]:
 def _error(problem: str, text: str, position: int) -> FormatError:
     start = max(0, position - 40)
     shown = "".join(c if c.isprintable() else " " for c in text[start : position + 40])
-    return FormatError(f"{problem}, at position {position}\n  {shown}\n  {' ' * (position - start)}^")
+    return FormatError(
+        f"{problem}, at position {position}\n  {shown}\n  {' ' * (position - start)}^"
+    )

@@ -125,7 +125,9 @@ class Graph:
 
     def _ready(self) -> _Executable:
         if self._executable is None:
-            raise LogicError("this graph is empty: its capture() block has not ended, or has failed")
+            raise LogicError(
+                "this graph is empty: its capture() block has not ended, or has failed"
+            )
         if not _native.is_context_alive(self._context):
             raise LogicError("the context of this graph has been detached")
         return self._executable
@@ -141,7 +143,7 @@ class Graph:
 def capture(stream: Any = None) -> Iterator[Graph]:
     """Record the work that the block puts in `stream`, without running it, and give a `Graph`.
 
-    This thread's launches that name no stream are recorded too. With no `stream`, a new one is used.
+    This thread's launches that name no stream are recorded too. `stream` defaults to a new one.
     """
     graph = Graph()
     graph._context = drv.Context.get_current()

@@ -42,7 +42,9 @@ def read_interface(interface: Any, subject: str) -> tuple[int, int | None]:
         address = operator.index(interface["data"][0])
         stream = None if interface.get("stream") is None else operator.index(interface["stream"])
     except (AttributeError, LookupError, TypeError) as error:
-        raise PackingError(f"{subject} has a malformed __cuda_array_interface__: {error!r}") from None
+        raise PackingError(
+            f"{subject} has a malformed __cuda_array_interface__: {error!r}"
+        ) from None
     if stream is not None and not 0 < stream < 2**64:
         raise PackingError(
             f"{subject} has stream {stream} in its __cuda_array_interface__, which the "

@@ -44,7 +44,9 @@ class Signature(NamedTuple):
     parameters: tuple[str, ...] | None  # None for a variable or an extern "C" kernel.
 
     def __str__(self) -> str:
-        return self.name if self.parameters is None else f"{self.name}({', '.join(self.parameters)})"
+        return (
+            self.name if self.parameters is None else f"{self.name}({', '.join(self.parameters)})"
+        )
 
 
 def signature_of(symbol: str) -> Signature:

@@ -13,7 +13,8 @@ from ._names import signature_of
 _FUNCTION = re.compile(r"\.(entry|func)\s+(?:\([^()]*\)\s*)?([\w$]+)\s*(?:\(([^()]*)\))?", re.ASCII)
 _BODY_OR_END = re.compile(r'\{|(?<!");')
 _VARIABLE = re.compile(
-    r"\.(?:global|const)(?:\s+\.(?:attribute\(\.\w+\)|align\s+\d+|\w+))+\s+([A-Za-z_][\w$]*)", re.ASCII
+    r"\.(?:global|const)(?:\s+\.(?:attribute\(\.\w+\)|align\s+\d+|\w+))+\s+([A-Za-z_][\w$]*)",
+    re.ASCII,
 )
 _PARAMETER = re.compile(r"\.([usbf])(8|16|32|64)\b", re.ASCII)
 _CALL = re.compile(r"call(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?([%\w$]+)\s*[,;]", re.ASCII)
@@ -88,7 +89,9 @@ class Ptx:
         return _VARIABLE.findall(self._text)
 
     def parameters(self, kernel: str) -> list[Parameter]:
-        declarations = [part for part in self._functions[kernel].parameters.split(",") if part.strip()]
+        declarations = [
+            part for part in self._functions[kernel].parameters.split(",") if part.strip()
+        ]
         types = signature_of(kernel).parameters or ()
         if len(types) != len(declarations):
             types = ("",) * len(declarations)

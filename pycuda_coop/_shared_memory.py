@@ -24,9 +24,9 @@ def beyond_device(function: Any, shared: int, device: Any) -> Exception | None:
     if shared <= limit:
         return None
     return LogicError(
-        f'{shared} bytes of dynamic shared memory are too many for "{_native.kernel_name(function)}"'
-        f": beside its {function.shared_size_bytes} static bytes, {device.name()} allows {limit} "
-        "per block. Use a smaller tile."
+        f"{shared} bytes of dynamic shared memory are too many for "
+        f'"{_native.kernel_name(function)}": beside its {function.shared_size_bytes} static bytes, '
+        f"{device.name()} allows {limit} per block. Use a smaller tile."
     )
 
 
@@ -38,6 +38,8 @@ def allow_shared(function: Any, shared: int) -> int:
         return limit
     if error := beyond_device(function, shared, device):
         raise error
-    _native.set_function_attribute(function, FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
+    _native.set_function_attribute(
+        function, FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
+    )
     _native.forget_limits()
     return shared

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import harness
@@ -21,6 +21,17 @@ def event_handle(event):
     return harness.recorder.take_records()[-1].object
 
 
+@contextmanager
+def as_blackwell():
+    """Has the recording device claim compute capability 10.0. Load kernels before."""
+    major = drv.device_attribute.COMPUTE_CAPABILITY_MAJOR
+    harness.recorder.set_device_attribute(0, major, 10)
+    try:
+        yield
+    finally:
+        harness.recorder.set_device_attribute(0, major, 9)
+
+
 class Case(NamedTuple):
     name: str
     id: int
@@ -33,7 +44,7 @@ class Case(NamedTuple):
         keywords = {self.name: self.value() if value is None else value, **dict(self.beside)}
         in_graph = self.name == "device_updatable_kernel_node"
         kernel = small("nothing")
-        with capture() if in_graph else nullcontext() as graph:
+        with as_blackwell(), capture() if in_graph else nullcontext() as graph:
             if form == "config":
                 kernel(config=LaunchConfig(grid=(4, 4), block=1, **keywords))
             else:
@@ -56,26 +67,48 @@ CASES = [
     plain("cluster_scheduling_policy_preference", 5, (11, 8), "spread", 1, cluster=2),
     plain("cluster_scheduling_policy_preference", 5, (11, 8), "load_balancing", 2, cluster=2),
     plain("programmatic_stream_serialization", 6, (11, 8), True, 1),
-    Case("programmatic_event", 7, (11, 8), untimed_event, lambda event: struct.pack("P", event_handle(event))),
     Case(
-        "programmatic_event", 7, (11, 8), lambda: ProgrammaticEvent(untimed_event(), True),
+        "programmatic_event",
+        7,
+        (11, 8),
+        untimed_event,
+        lambda event: struct.pack("P", event_handle(event)),
+    ),
+    Case(
+        "programmatic_event",
+        7,
+        (11, 8),
+        lambda: ProgrammaticEvent(untimed_event(), True),
         lambda value: struct.pack("Pii", event_handle(value.event), 0, 1),
     ),
     plain("priority", 8, (11, 8), -2, -2),
     plain("priority", 8, (11, 8), 0, 0),
     Case(
-        "access_policy_window", 1, (11, 8), lambda: AccessPolicyWindow(drv.mem_alloc(4096)),
+        "access_policy_window",
+        1,
+        (11, 8),
+        lambda: AccessPolicyWindow(drv.mem_alloc(4096)),
         lambda window: struct.pack("PNfii", int(window.array), 4096, 1, 2, 1),
     ),
     Case(
-        "access_policy_window", 1, (11, 8),
-        lambda: AccessPolicyWindow(drv.mem_alloc(4096), num_bytes=512, hit_ratio=0.25, hit="streaming", miss="normal"),
+        "access_policy_window",
+        1,
+        (11, 8),
+        lambda: AccessPolicyWindow(
+            drv.mem_alloc(4096), num_bytes=512, hit_ratio=0.25, hit="streaming", miss="normal"
+        ),
         lambda window: struct.pack("PNfii", int(window.array), 512, 0.25, 1, 0),
     ),
     plain("mem_sync_domain", 10, (12, 0), "default", 0),
     plain("mem_sync_domain", 10, (12, 0), "remote", 1),
     Case("mem_sync_domain_map", 9, (12, 0), lambda: (2, 3), lambda _: b"\2\3"),
-    Case("launch_completion_event", 12, (12, 3), untimed_event, lambda event: struct.pack("P", event_handle(event))),
+    Case(
+        "launch_completion_event",
+        12,
+        (12, 3),
+        untimed_event,
+        lambda event: struct.pack("P", event_handle(event)),
+    ),
     plain("device_updatable_kernel_node", 13, (12, 4), True, 1),
     plain("preferred_shared_memory_carveout", 14, (12, 5), 75, 75),
     plain("preferred_shared_memory_carveout", 14, (12, 5), 0, 0),

@@ -44,6 +44,7 @@ PRELUDE = """
 #include <cuda_fp16.h>
 #include <pycuda-complex.hpp>
 struct Record { double a; int b; };
+struct Five { int a; char b; };
 struct Twelve { char text[12]; };
 """
 
@@ -75,7 +76,9 @@ def call(function, form, *arguments, grid=ONE, block=ONE, shared=0, format="Pi",
 def echo_source(name, types, linkage='extern "C"'):
     """A kernel that copies its parameters after the first, end to end, to that first one."""
     parameters = "".join(f", {type_} p{i}" for i, type_ in enumerate(types))
-    copies = "".join(f" memcpy(out, &p{i}, sizeof p{i}); out += sizeof p{i};" for i in range(len(types)))
+    copies = "".join(
+        f" memcpy(out, &p{i}, sizeof p{i}); out += sizeof p{i};" for i in range(len(types))
+    )
     return f"{linkage} __global__ void {name}(char *out{parameters}) {{{copies} }}\n"
 
 
@@ -85,7 +88,8 @@ class Echoes:
     def __init__(self, signatures, typed=False, linkage='extern "C"', prelude=PRELUDE):
         self._names = {s: f"echo{i}" for i, s in enumerate(dict.fromkeys(signatures))}
         self._source = prelude + "".join(
-            echo_source(name, signature.split(", "), linkage) for signature, name in self._names.items()
+            echo_source(name, signature.split(", "), linkage)
+            for signature, name in self._names.items()
         )
         self._typed = typed
 

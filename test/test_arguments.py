@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 from kernels import ONE, Echoes, Index, as_bytes, pycuda_alone, received, small
-from numpy import complex64, complex128, float16, float32, float64, int8, int16, int32, int64, uint64
+from numpy import (
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint64,
+)
 from pycuda import _pvt_struct, gpuarray, tools
 from pycuda import driver as drv
 
@@ -25,17 +36,28 @@ CORRECTED = [
     ("int, short, long", [int16(1), int16(2), int64(3)], [int32(1), int16(2), int64(3)]),
     ("char, char, long", [int32(1), int32(2), int64(3)], [b"\1\2", int64(3)]),
     ("float *", [None], [bytes(8)]),
+    (
+        "Five, Five, long",
+        [np.void(b"abcde"), np.void(b"fghij"), int64(3)],
+        [b"abcde\0\0\0fghij\0\0\0", int64(3)],
+    ),
+    # With PyCUDA alone, the upper bytes of these are whatever an earlier launch left there.
+    ("size_t", [int32(7)], [int64(7)]),
+    ("int", [int8(3)], [int32(3)]),
 ]
 RIGHT_IN_PYCUDA = [
     ("int, pycuda::complex<float>", [int32(1), complex64(3 + 4j)], [int32(1), complex64(3 + 4j)]),
     ("int4", [float32(0), float32(0), INT4], [INT4]),
     ("int, int", [int64(5 << 32 | 6)], [int32(6), int32(5)]),
-    ("size_t", [int32(7)], [int64(7)]),
-    ("int", [int8(3)], [int32(3)]),
     ("int, float *", [int64(3), ADDRESS], [int32(3), ADDRESS]),
     ("int, float *", [int64(-3), ADDRESS], [int32(-3), ADDRESS]),
-    ("float2, int, int", [float32(1), float32(2), int64(5 << 32 | 6)], [float32([1, 2]), int32([6, 5])]),
+    (
+        "float2, int, int",
+        [float32(1), float32(2), int64(5 << 32 | 6)],
+        [float32([1, 2]), int32([6, 5])],
+    ),
     ("int4, int, int", [int64(0), INT4, int64(5 << 32 | 6)], [INT4, int32([6, 5])]),
+    ("int, short, short", [int16(1), int16(0), int32(3 << 16 | 2)], [int32(1), int16([2, 3])]),
     ("int, int", [int32([5, 6])], [int32([5, 6])]),
     ("bool", [np.uint8(1)], [b"\1"]),
     ("__half", [np.uint16(0x4200)], [float16(3)]),
@@ -113,7 +135,10 @@ def test_pycuda_alone_refuses_too_many_bytes():
 @pytest.mark.parametrize(("signature", "format", "given", "expected"), PREPARED)
 def test_prepared(signature, format, given, expected, cooperative):
     call, wanted = ECHOES[signature].prepare(format).prepared_call, as_bytes(*expected)
-    assert received(lambda out: call(ONE, ONE, out, *given, cooperative=cooperative), len(wanted)) == wanted
+    assert (
+        received(lambda out: call(ONE, ONE, out, *given, cooperative=cooperative), len(wanted))
+        == wanted
+    )
 
 
 @both_ways
@@ -121,7 +146,10 @@ def test_long_format(cooperative):
     call = ECHOES[MANY].prepare("3P 4f 34I 10I").prepared_call
     wanted = as_bytes(uint64([1, 2]), float32([3, 4, 5, 6]), np.arange(44, dtype="u4"))
     given = (1, 2, 3, 4, 5, 6, *range(44))
-    assert received(lambda out: call(ONE, ONE, out, *given, cooperative=cooperative), len(wanted)) == wanted
+    assert (
+        received(lambda out: call(ONE, ONE, out, *given, cooperative=cooperative), len(wanted))
+        == wanted
+    )
 
 
 def test_assigned_format_takes_effect():
@@ -167,7 +195,11 @@ def test_missing_value_warns_once_in_a_plain_launch():
     with pytest.warns(UserWarning, match="parameter 2 .* gets no value") as caught:
         first = received(lambda out: kernel(out, int32(5), block=ONE), 8)
     assert caught[0].filename == __file__
-    assert first == received(lambda out: kernel(out, int32(5), block=ONE), 8) == as_bytes(int32([5, 0]))
+    assert (
+        first
+        == received(lambda out: kernel(out, int32(5), block=ONE), 8)
+        == as_bytes(int32([5, 0]))
+    )
 
 
 @pytest.mark.parametrize("new", [{"cooperative": True}, {"grid": "max"}, {"grid": 1}])
@@ -183,7 +215,9 @@ def test_no_values_at_all_are_an_error():
 
 def test_parameter_in_an_alignment_gap_counts_as_missing():
     with pytest.raises(ArgumentError, match=r"parameter 2 .* gets no value"):
-        ECHOES["char, char, long"](drv.mem_alloc(16), int8(1), int64(2), block=ONE, cooperative=True)
+        ECHOES["char, char, long"](
+            drv.mem_alloc(16), int8(1), int64(2), block=ONE, cooperative=True
+        )
 
 
 class WithGpudata:
@@ -220,12 +254,17 @@ def test_pointers(prepared):
     for name, (value, address) in pointer_cases().items():
 
         def launch(out, value=value):
-            kernel.prepared_call(ONE, ONE, out, value) if prepared else kernel(out, value, block=ONE)
+            kernel.prepared_call(ONE, ONE, out, value) if prepared else kernel(
+                out, value, block=ONE
+            )
 
         assert received(launch, 8) == as_bytes(uint64(address)), name
 
 
-@pytest.mark.parametrize("wrap", [lambda array: array.gpudata, lambda array: array, lambda array: WithGpudata(array.gpudata)])
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda array: array.gpudata, lambda array: array, lambda array: WithGpudata(array.gpudata)],
+)
 def test_freed_allocation(wrap):
     array = gpuarray.empty(1, int32)
     array.gpudata.free()

@@ -2,13 +2,19 @@ import re
 
 import numpy as np
 import pytest
-from attribute_cases import CASES, untimed_event
+from attribute_cases import CASES, as_blackwell, untimed_event
 from harness import ROOT
 from kernels import FORMS, small
 from pycuda import driver as drv
 from pycuda import gpuarray
 
-from pycuda_coop import AccessPolicyWindow, LaunchConfig, ProgrammaticEvent, UnsupportedError, capture
+from pycuda_coop import (
+    AccessPolicyWindow,
+    LaunchConfig,
+    ProgrammaticEvent,
+    UnsupportedError,
+    capture,
+)
 from pycuda_coop._attributes import ATTRIBUTES
 
 
@@ -36,8 +42,9 @@ def test_native_value(recorder, case, form):
 
 def test_all_at_once(recorder):
     values = {case.name: case.value() for case in CASES}
-    with capture() as graph:
-        small("nothing")(block=1, grid=(4, 4), **values)
+    kernel = small("nothing")
+    with as_blackwell(), capture() as graph:
+        kernel(block=1, grid=(4, 4), **values)
     graph.launch()
     assert set(recorder.take_launch().attributes) == {case.id for case in CASES}
 
@@ -49,7 +56,9 @@ def test_off_is_the_same_as_omitted(recorder, off):
 
 
 def test_numpy_values(recorder):
-    small("nothing")(block=1, grid=2, cooperative=np.True_, cluster=np.int64(2), priority=np.int8(-1))
+    small("nothing")(
+        block=1, grid=2, cooperative=np.True_, cluster=np.int64(2), priority=np.int8(-1)
+    )
     assert set(recorder.take_launch().attributes) == {2, 4, 8}
     small("nothing")(block=1, cooperative=np.False_)
     assert recorder.take_launch().entry == "cuLaunchKernel"
@@ -89,7 +98,14 @@ def test_bad_value(name, value, allowed):
 
 @pytest.mark.parametrize(
     "keywords",
-    [{"num_bytes": 65}, {"num_bytes": -1}, {"num_bytes": 1.0}, {"hit_ratio": 2}, {"hit": "hot"}, {"miss": "persisting"}],
+    [
+        {"num_bytes": 65},
+        {"num_bytes": -1},
+        {"num_bytes": 1.0},
+        {"hit_ratio": 2},
+        {"hit": "hot"},
+        {"miss": "persisting"},
+    ],
 )
 def test_bad_window(keywords):
     with pytest.raises(ValueError, match=f"{next(iter(keywords))} must be"):
@@ -111,7 +127,9 @@ def test_bad_parts():
 def test_window_past_the_devices_limit(device):
     limit = device.max_access_policy_window_size
     with pytest.raises(ValueError, match=f"{limit + 4096} bytes.* allows {limit}"):
-        small("nothing")(block=1, access_policy_window=AccessPolicyWindow(drv.mem_alloc(limit + 4096)))
+        small("nothing")(
+            block=1, access_policy_window=AccessPolicyWindow(drv.mem_alloc(limit + 4096))
+        )
 
 
 @pytest.mark.usefixtures("hopper")
@@ -161,9 +179,28 @@ def test_device_too_old(recorder, old_device, name, value):
     assert recorder.take_launches() == []
 
 
+def test_preferred_cluster(recorder):
+    kernel = small("nothing")
+    with pytest.raises(UnsupportedError, match=r"compute capability 10\.0"):
+        kernel(block=1, grid=4, cluster=2, preferred_cluster=4)
+    with as_blackwell():
+        kernel(block=256, grid="max", cluster=2, preferred_cluster=10)
+        assert recorder.take_launch().grid == (1050, 1, 1)
+        with pytest.raises(drv.LogicError, match="6 is no multiple of 4"):
+            kernel(block=1, grid=6, cluster=2, preferred_cluster=4)
+        with pytest.raises(drv.LogicError, match="needs cluster="):
+            kernel(block=1, grid=4, preferred_cluster=4)
+
+
 def test_shared_memory_mode_replaces_the_opt_in(recorder):
     kernel = small("nothing")
-    kernel(block=256, grid="max", shared=100_000, shared_memory_mode="allow_non_portable", cooperative=True)
+    kernel(
+        block=256,
+        grid="max",
+        shared=100_000,
+        shared_memory_mode="allow_non_portable",
+        cooperative=True,
+    )
     assert recorder.take_launch().grid == (264, 1, 1)
     assert kernel.max_dynamic_shared_size_bytes == 49152
     for grid in (1, "max"):
@@ -174,5 +211,7 @@ def test_shared_memory_mode_replaces_the_opt_in(recorder):
 
 
 def test_cluster_size_mode_shapes_the_largest_grid(recorder):
-    small("nothing")(block=256, grid="max", cluster=16, portable_cluster_size_mode="allow_non_portable")
+    small("nothing")(
+        block=256, grid="max", cluster=16, portable_cluster_size_mode="allow_non_portable"
+    )
     assert recorder.take_launch().grid == (992, 1, 1)

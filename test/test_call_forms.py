@@ -158,7 +158,9 @@ def test_texrefs_are_bound_before_each_launch():
 
 def test_function_attributes():
     store = small("store")
-    assert store.num_regs == store.NUM_REGS == store.get_attribute(drv.function_attribute.NUM_REGS) > 0
+    assert (
+        store.num_regs == store.NUM_REGS == store.get_attribute(drv.function_attribute.NUM_REGS) > 0
+    )
     assert not hasattr(store, "no_such_attribute")
     for name in ("args", "grid", "block", "name", "threads", "shared_size"):
         assert not hasattr(store, name)

@@ -12,7 +12,9 @@ from pycuda_coop import AccessPolicyWindow, LaunchConfig, ProgrammaticEvent
 
 
 def test_fields():
-    config = LaunchConfig(block=(np.int64(4), 2), shared=16, cluster=2, priority=0, cooperative=False)
+    config = LaunchConfig(
+        block=(np.int64(4), 2), shared=16, cluster=2, priority=0, cooperative=False
+    )
     assert (config.grid, config.block, config.shared) == ((1, 1, 1), (4, 2, 1), 16)
     assert (config.cluster, config.priority, config.cooperative) == ((2, 1, 1), 0, None)
     assert eval(repr(config)) == config == copy.copy(config) == pickle.loads(pickle.dumps(config))
@@ -21,7 +23,9 @@ def test_fields():
 
 def test_equality():
     config = LaunchConfig(grid="max", block=256, cooperative=True, priority=-1)
-    same = LaunchConfig(priority=np.int8(-1), cooperative=1, block=(256, 1), grid="max", cluster=None)
+    same = LaunchConfig(
+        priority=np.int8(-1), cooperative=1, block=(256, 1), grid="max", cluster=None
+    )
     assert len({config, same, LaunchConfig(grid="max", block=256, cooperative=True)}) == 2
 
 

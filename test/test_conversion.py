@@ -57,7 +57,9 @@ BY_LINKAGE = [
     ("__half", 3.0, None, float16(3)),
 ]
 SIGNATURES = [case[0] for case in CONVERTED + REFUSED + BY_LINKAGE]
-MODULES = {linkage: Echoes(SIGNATURES, typed=True, linkage=linkage) for linkage in ('extern "C"', "")}
+MODULES = {
+    linkage: Echoes(SIGNATURES, typed=True, linkage=linkage) for linkage in ('extern "C"', "")
+}
 
 each_linkage = pytest.mark.parametrize("linkage", MODULES)
 

@@ -36,7 +36,9 @@ def test_registers(kind):
         hungry(*HUNGRY_ARGUMENTS, block=1024, **kind)
 
 
-@pytest.mark.parametrize(("grid", "message"), [((1, 70_000), "70000 along y.* 65535"), (0, "0 along x")])
+@pytest.mark.parametrize(
+    ("grid", "message"), [((1, 70_000), "70000 along y.* 65535"), (0, "0 along x")]
+)
 @pytest.mark.parametrize("cooperative", [False, True])
 def test_grid(grid, message, cooperative):
     with pytest.raises(drv.LogicError, match=message):
@@ -81,7 +83,11 @@ def test_errors_keep_pycudas_class(name, arguments, sizes):
     ("name", "keywords", "message"),
     [
         ("nothing", {"grid": 7, "cluster": 2}, "7 is no multiple of 2"),
-        ("nothing", {"grid": (4, 3), "cluster": (2, 2), "cooperative": True}, "y, 3 is no multiple of 2"),
+        (
+            "nothing",
+            {"grid": (4, 3), "cluster": (2, 2), "cooperative": True},
+            "y, 3 is no multiple of 2",
+        ),
         ("in_fours", {"grid": 6}, "6 is no multiple of 4"),
         ("in_fours", {"grid": 8, "cluster": 2}, "differs from the __cluster_dims__"),
         ("nothing", {"grid": "max", "cluster": 64}, "64 blocks is too large"),
@@ -99,7 +105,10 @@ def test_thread_without_a_context(kind, used_before):
     kernel = small("nothing")
     if used_before:
         kernel(block=1, **kind)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(drv.LogicError, match="no current CUDA context"):
+    with (
+        ThreadPoolExecutor(1) as pool,
+        pytest.raises(drv.LogicError, match="no current CUDA context"),
+    ):
         pool.submit(kernel, block=1, **kind).result()
 
 

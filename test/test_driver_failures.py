@@ -15,7 +15,12 @@ ONE = np.int32(1)
 CLASSES = {1: "LogicError", 2: "MemoryError", 214: "RuntimeError", 719: "LaunchError", 999: "Error"}
 # PyCUDA prints failures of these and goes on. We do without a name, and ignore a failed clean-up.
 HARMLESS = {
-    "cuMemFree_v2", "cuStreamDestroy_v2", "cuEventDestroy_v2", "cuGraphDestroy", "cuGraphExecDestroy", "cuFuncGetName",
+    "cuMemFree_v2",
+    "cuStreamDestroy_v2",
+    "cuEventDestroy_v2",
+    "cuGraphDestroy",
+    "cuGraphExecDestroy",
+    "cuFuncGetName",
 }
 
 
@@ -23,7 +28,15 @@ def launches(kernel, stream):
     for form in FORMS:
         call(kernel, form, None, ONE)
         call(kernel, form, None, ONE, grid="max", cooperative=True, shared=60_000)
-    kernel(None, ONE, block=1, grid="max", cluster=2, mem_sync_domain_map=(0, 1), preferred_shared_memory_carveout=50)
+    kernel(
+        None,
+        ONE,
+        block=1,
+        grid="max",
+        cluster=2,
+        mem_sync_domain_map=(0, 1),
+        preferred_shared_memory_carveout=50,
+    )
     kernel(drv.InOut(np.zeros(1)), ONE, block=1, stream=stream)
     kernel(interface_array(stream.handle), ONE, block=1, time_kernel=True)
 

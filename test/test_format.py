@@ -25,7 +25,16 @@ def test_items(format, items):
 
 @pytest.mark.parametrize(
     ("format", "position"),
-    [("P 2z", 3), ("<i", 0), (" @i", 1), ("2 i", 1), ("Pi12", 2), ("i\0", 1), ("ié", 1), ("i٣f", 1)],
+    [
+        ("P 2z", 3),
+        ("<i", 0),
+        (" @i", 1),
+        ("2 i", 1),
+        ("Pi12", 2),
+        ("i\0", 1),
+        ("ié", 1),
+        ("i٣f", 1),
+    ],
 )
 def test_error_points_at_the_bad_character(format, position):
     with pytest.raises(_pvt_struct.error, match=f"position {position}") as caught:

@@ -16,7 +16,10 @@ SEVEN = np.int32(7)
 
 
 def edges_of(graph):
-    return {(graph.nodes.index(e.source), graph.nodes.index(e.target), e.programmatic) for e in graph.edges}
+    return {
+        (graph.nodes.index(e.source), graph.nodes.index(e.target), e.programmatic)
+        for e in graph.edges
+    }
 
 
 def test_nodes_edges_and_dot():
@@ -26,10 +29,14 @@ def test_nodes_edges_and_dot():
         drv.memset_d32_async(out, 0, 1, stream)
         call(small("add"), "prepared_call", out, SEVEN)
     assert [(node.kind, node.name) for node in graph.nodes] == [
-        ("kernel", "store"), ("memset", "memset"), ("kernel", "add"),
+        ("kernel", "store"),
+        ("memset", "memset"),
+        ("kernel", "add"),
     ]
     assert [node.config for node in graph.nodes] == [
-        LaunchConfig(block=(4, 2), grid=3, shared=16, cooperative=True), None, LaunchConfig(block=1),
+        LaunchConfig(block=(4, 2), grid=3, shared=16, cooperative=True),
+        None,
+        LaunchConfig(block=1),
     ]
     assert edges_of(graph) == {(0, 1, False), (1, 2, False)}
     dot = graph.to_dot()
@@ -108,7 +115,9 @@ def test_update_in_place_and_with_another_shape(recorder):
     def replay():
         graph.launch()
         replayed, *launches = recorder.take_records()
-        return replayed.object, [int.from_bytes(launch.parameters[1], "little") for launch in launches]
+        return replayed.object, [
+            int.from_bytes(launch.parameters[1], "little") for launch in launches
+        ]
 
     with capture() as graph:
         store(None, np.int32(1), block=1)
@@ -217,7 +226,11 @@ def test_what_cannot_be_recorded_fails_by_name(attempt, name):
 
 def test_swallowed_failure_spoils_the_graph():
     x = gpuarray.empty(1, np.int32)
-    with pytest.raises(drv.LogicError, match="No graph was made"), capture(), pytest.raises(drv.LogicError):
+    with (
+        pytest.raises(drv.LogicError, match="No graph was made"),
+        capture(),
+        pytest.raises(drv.LogicError),
+    ):
         x.get()
 
 

@@ -98,7 +98,10 @@ def test_available():
 
 
 def test_not_available_with_no_device():
-    run_script("import pycuda_coop; assert pycuda_coop.is_available() is False", env={"CUDA_VISIBLE_DEVICES": ""})
+    run_script(
+        "import pycuda_coop; assert pycuda_coop.is_available() is False",
+        env={"CUDA_VISIBLE_DEVICES": ""},
+    )
 
 
 @pytest.fixture
@@ -140,5 +143,11 @@ def test_report_with_no_device():
 def test_report_gives_reasons_and_notices_that_nothing_ran():
     result = run_python("-m", "pycuda_coop", check=False, driver="12.4")
     assert (result.returncode, result.stderr) == (1, "")
-    for part in ("CUDA 12.4", "release", "needs a driver for CUDA 12.5", "device 1 (7.5) lacks", "FAILED"):
+    for part in (
+        "CUDA 12.4",
+        "release",
+        "needs a driver for CUDA 12.5",
+        "device 1 (7.5) lacks",
+        "FAILED",
+    ):
         assert part in result.stdout

@@ -16,7 +16,13 @@ SEVEN = np.int32(7)
 
 
 def interface_array(stream=None, **changes):
-    interface = {"shape": (1,), "typestr": "<i4", "data": (4096, False), "version": 3, "stream": stream}
+    interface = {
+        "shape": (1,),
+        "typestr": "<i4",
+        "data": (4096, False),
+        "version": 3,
+        "stream": stream,
+    }
     return SimpleNamespace(__cuda_array_interface__=interface | changes)
 
 
@@ -73,7 +79,10 @@ def test_dlpack_gets_the_launch_stream_and_its_offset_counts():
         (DLPackArray(1), "host memory"),
         (DLPackArray(3), "host memory"),
         (DLPackArray(10), "DLPack type 10"),
-        (SimpleNamespace(__dlpack_device__=lambda: (2, 0), __dlpack__=lambda **_: 5), "not a tensor"),
+        (
+            SimpleNamespace(__dlpack_device__=lambda: (2, 0), __dlpack__=lambda **_: 5),
+            "not a tensor",
+        ),
         (interface_array(stream=0), "forbids"),
         (interface_array(data=None), "malformed"),
         (interface_array(data=(2**70, False)), "past 64 bits"),
@@ -156,7 +165,14 @@ def test_bad_stream(stream, error, message):
 
 def test_in_and_out_wait_for_a_foreign_stream(recorder):
     stream = drv.Stream(1)
-    small("store")(drv.InOut(np.zeros(1)), SEVEN, block=1, stream=SimpleNamespace(cuda_stream=stream.handle))
+    small("store")(
+        drv.InOut(np.zeros(1)), SEVEN, block=1, stream=SimpleNamespace(cuda_stream=stream.handle)
+    )
     assert [record.entry for record in recorder.take_records()] == [
-        "cuMemcpyHtoD", "cuEventRecord", "cuStreamWaitEvent", "cuLaunchKernel", "cuStreamSynchronize", "cuMemcpyDtoH",
+        "cuMemcpyHtoD",
+        "cuEventRecord",
+        "cuStreamWaitEvent",
+        "cuLaunchKernel",
+        "cuStreamSynchronize",
+        "cuMemcpyDtoH",
     ]

@@ -20,7 +20,10 @@ SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 class MallocInfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped f g in_use i j".split()]
+    _fields_ = [
+        (name, ctypes.c_size_t)
+        for name in ["a", "b", "c", "d", "mapped", "f", "g", "in_use", "i", "j"]
+    ]
 
 
 def usage(watched):
@@ -30,7 +33,12 @@ def usage(watched):
     mallinfo.restype = MallocInfo
     info = mallinfo()
     counts = [sys.getrefcount(item) for item in watched]
-    return counts, harness.recorder.live_objects(), sys.getallocatedblocks(), info.in_use + info.mapped
+    return (
+        counts,
+        harness.recorder.live_objects(),
+        sys.getallocatedblocks(),
+        info.in_use + info.mapped,
+    )
 
 
 def assert_flat(action, repeats, watched=()):
@@ -58,14 +66,33 @@ def test_a_million_launches():
         store.prepared_async_call(1, 1, stream, large, number, shared_size=16)
 
     texrefs = []
-    assert_flat(four, 250_000, [store, array, array.gpudata, stream, number, block, large, config, texrefs, store.arg_format])
+    assert_flat(
+        four,
+        250_000,
+        [
+            store,
+            array,
+            array.gpudata,
+            stream,
+            number,
+            block,
+            large,
+            config,
+            texrefs,
+            store.arg_format,
+        ],
+    )
 
 
 VALUE = Index(2**40)
 PATHS = {
     "handlers": lambda k, v: k(drv.InOut(np.zeros(1)), np.int32(1), block=1, time_kernel=True),
     "timed": lambda k, v: k.prepared_timed_call(1, 1, 0, 1)(),
-    "interface": lambda k, v: k(SimpleNamespace(__cuda_array_interface__={"data": (8, 0), "stream": 2}), np.int32(1), block=1),
+    "interface": lambda k, v: k(
+        SimpleNamespace(__cuda_array_interface__={"data": (8, 0), "stream": 2}),
+        np.int32(1),
+        block=1,
+    ),
     "resized": lambda k, v: k(None, np.int8(1), block=1),
     "prepare": lambda k, v: k.prepare("Pi").prepared_call(1, 1, 0, 1),
     "config": lambda k, v: LaunchConfig(block=1, cluster=(2, 2), mem_sync_domain="remote"),
@@ -124,7 +151,12 @@ def test_ten_thousand_modules_and_graphs():
         assert kernel.requires_cooperative_launch is None
         kernel.requires_cooperative_launch = True
         with capture() as graph:
-            kernel(*[drv.mem_alloc(4), np.int32(0)] if odd else [], block=128, grid="max", cooperative=True)
+            kernel(
+                *[drv.mem_alloc(4), np.int32(0)] if odd else [],
+                block=128,
+                grid="max",
+                cooperative=True,
+            )
         assert (graph.nodes[0].config.grid[0] == 2112) != odd
         graph.launch()
 
@@ -133,7 +165,9 @@ def test_ten_thousand_modules_and_graphs():
 
 def test_source_modules(tmp_path):
     source = "namespace ns { __global__ void k(float) {} }"
-    assert_flat(lambda: SourceModule(source, cache_dir=str(tmp_path)).get_function("k")(1, block=1), 2000)
+    assert_flat(
+        lambda: SourceModule(source, cache_dir=str(tmp_path)).get_function("k")(1, block=1), 2000
+    )
 
 
 COUNT_NEW = """
@@ -146,7 +180,12 @@ void* operator new(std::size_t size) { ++allocations; return std::malloc(size); 
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer has its own operator new")
 def test_launches_allocate_nothing_on_the_cpp_heap(tmp_path):
     counter = tmp_path / "counter.so"
-    subprocess.run(["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", counter], input=COUNT_NEW, text=True, check=True)
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", counter],
+        input=COUNT_NEW,
+        text=True,
+        check=True,
+    )
     harness.run_script(
         """
         import ctypes, numpy as np, pycuda.autoinit, pycuda.driver as drv, pycuda_coop

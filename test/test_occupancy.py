@@ -45,7 +45,9 @@ def test_newer_device_attributes(device):
 def test_cooperative_limit(device, block, shared):
     kernel = small("nothing")
     limit = kernel.get_max_cooperative_grid_size(block, shared=shared)
-    per_multiprocessor = kernel.get_max_active_blocks_per_multiprocessor(int(np.prod(block)), shared)
+    per_multiprocessor = kernel.get_max_active_blocks_per_multiprocessor(
+        int(np.prod(block)), shared
+    )
     assert limit == per_multiprocessor * device.multiprocessor_count
     assert assert_exact(small("nothing"), block=block, shared=shared) == limit
 
@@ -68,11 +70,15 @@ def test_oversized_grid_leaves_the_context_usable(device, form):
 def test_max_grid_without_cooperative():
     kernel = small("nothing")
     assert max_grid(kernel, block=128) == (kernel.get_max_cooperative_grid_size(128), 1, 1)
-    assert max_grid(kernel, config=None, block=1024)[0] == kernel.get_max_cooperative_grid_size(1024)
+    assert max_grid(kernel, config=None, block=1024)[0] == kernel.get_max_cooperative_grid_size(
+        1024
+    )
 
 
 @pytest.mark.usefixtures("hopper")
-@pytest.mark.parametrize("cluster", [(1, 1, 1), (2, 1, 1), (4, 1, 1), (2, 2, 1), (1, 2, 4), (3, 1, 1)])
+@pytest.mark.parametrize(
+    "cluster", [(1, 1, 1), (2, 1, 1), (4, 1, 1), (2, 2, 1), (1, 2, 4), (3, 1, 1)]
+)
 @pytest.mark.parametrize("shared", [0, 100_000])
 def test_cluster_limit(cluster, shared):
     kernel, sizes = small("nothing"), {"shared": shared, "cluster": cluster}
@@ -94,7 +100,9 @@ def test_compiled_cluster_limit(shared):
 @pytest.mark.usefixtures("hopper")
 @pytest.mark.parametrize("policy", ["spread", "load_balancing"])
 def test_cluster_policy_limit(policy):
-    assert_exact(small("nothing"), 4, block=256, cluster=4, cluster_scheduling_policy_preference=policy)
+    assert_exact(
+        small("nothing"), 4, block=256, cluster=4, cluster_scheduling_policy_preference=policy
+    )
 
 
 @pytest.mark.usefixtures("hopper")

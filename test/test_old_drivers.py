@@ -26,13 +26,15 @@ def test_unchecked_arguments(version):
                 launch = recorder.take_launch()
                 assert launch.through_extra and launch.parameters[1] == np.float32([1, 2]).tobytes()
 
-                call(echoes["int, Record"], form, None, np.int32(1), record, format="Pi12s", cooperative=True)
+                call(echoes["int, Record"], form, None, np.int32(1), record,
+                     format="Pi12s", cooperative=True)
                 launch = recorder.take_launch()
                 assert launch.entry == "cuLaunchCooperativeKernel"
                 assert launch.parameters[1:] == [as_bytes(np.int32(1)), as_bytes(record, bytes(4))]
 
             echoes["size_t, int"](None, np.int32(7), np.int32(8), block=1, cooperative=True)
-            assert recorder.take_launch().parameters[1:] == [as_bytes(np.int64(7)), as_bytes(np.int32(8))]
+            sent = recorder.take_launch().parameters[1:]
+            assert sent == [as_bytes(np.int64(7)), as_bytes(np.int32(8))]
             echoes["int, int"](None, np.int32(5), block=1, cooperative=True)
             assert recorder.take_launch().parameters[1:] == [as_bytes(np.int32(5)), bytes(4)]
 
@@ -60,7 +62,8 @@ def test_each_attribute_needs_its_driver(version):
                     launch = case.launch(recorder)
                     assert case.id in launch.attributes or "Cooperative" in launch.entry, case.name
                     continue
-                with pytest.raises(pycuda_coop.UnsupportedError, match="%s.*CUDA %d.%d" % (case.name, *case.driver)):
+                message = "%s.*CUDA %d.%d" % (case.name, *case.driver)
+                with pytest.raises(pycuda_coop.UnsupportedError, match=message):
                     small("nothing")(block=1, **{{case.name: case.value()}})
                 assert recorder.take_launches() == []
         """,
@@ -90,7 +93,8 @@ def test_graphs_and_types_on_cuda_11_8():
             with pycuda_coop.capture() as graph:
                 store(None, 1, block=1)
                 store(None, 2, block=1, cooperative=True, priority=-1)
-            assert [node.name for node in graph.nodes] == ["store", "store"] and len(graph.edges) == 1
+            assert [node.name for node in graph.nodes] == ["store", "store"]
+            assert len(graph.edges) == 1
             graph.launch()
             launch = recorder.take_launches()[1]
             assert launch.through_extra and launch.parameters[1] == as_bytes(np.int32(2))

@@ -29,9 +29,17 @@ def test_eight_threads_share_a_function(recorder):
         context.push()
         for i in range(200):
             if i % 2:
-                kernel.prepared_call(number, 1, None, number, after_a_switch(i), number, cooperative=True)
+                kernel.prepared_call(
+                    number, 1, None, number, after_a_switch(i), number, cooperative=True
+                )
             else:
-                kernel(None, *np.int32([number, i, number]), grid=number, block=1, priority=after_a_switch(-number))
+                kernel(
+                    None,
+                    *np.int32([number, i, number]),
+                    grid=number,
+                    block=1,
+                    priority=after_a_switch(-number),
+                )
         context.pop()
 
     gc.collect()  # PyCUDA cannot free its objects in another thread.
@@ -59,7 +67,9 @@ def test_eight_threads_share_a_function(recorder):
         lambda kernel: kernel.prepare("P2i f").prepared_call(0, 0, None, 7, 8, 9),
         lambda kernel: vars(kernel).clear(),
         lambda kernel: (pycuda_coop.uninstall(), pycuda_coop.install()),
-        lambda kernel: [LaunchConfig(block=1, cooperative=type("New", (int,), {})(1)) for _ in range(300)],
+        lambda kernel: [
+            LaunchConfig(block=1, cooperative=type("New", (int,), {})(1)) for _ in range(300)
+        ],
     ],
 )
 def test_index_that_meddles(recorder, mischief):
@@ -92,7 +102,11 @@ def test_endless_nesting():
 
 
 def test_keywords_that_change_under_the_call():
-    options = {"block": (Index(lambda: options.clear() or gc.collect() * 0 + 1),), "grid": (2,) * 2, "priority": 10**3}
+    options = {
+        "block": (Index(lambda: options.clear() or gc.collect() * 0 + 1),),
+        "grid": (2,) * 2,
+        "priority": 10**3,
+    }
     small("nothing")(**options)
     assert options == {}
 
@@ -129,15 +143,55 @@ def test_odd_objects_in_every_place():
             raise RuntimeError(name)
 
     odd = [
-        None, ..., object, object(), Impostor(), Angry(), "", b"", [], {}, ((1,),), (None,), 1j, -1, 10**30, float("nan"),
-        np.zeros((2, 2))[:, 0], np.array([None]), np.datetime64(1, "s"), np.timedelta64(1, "s"), np.str_("a"), np.void(b""),
-        gpuarray.GPUArray.__new__(gpuarray.GPUArray), object.__new__(LaunchConfig), drv.In(None), Index("1"), drv.Event(),
+        None,
+        ...,
+        object,
+        object(),
+        Impostor(),
+        Angry(),
+        "",
+        b"",
+        [],
+        {},
+        ((1,),),
+        (None,),
+        1j,
+        -1,
+        10**30,
+        float("nan"),
+        np.zeros((2, 2))[:, 0],
+        np.array([None]),
+        np.datetime64(1, "s"),
+        np.timedelta64(1, "s"),
+        np.str_("a"),
+        np.void(b""),
+        gpuarray.GPUArray.__new__(gpuarray.GPUArray),
+        object.__new__(LaunchConfig),
+        drv.In(None),
+        Index("1"),
+        drv.Event(),
     ]
     typed = pycuda_coop.SourceModule("__global__ void k(int *, float) {}").get_function("k")
-    keywords = ["grid", "block", "shared", "stream", "config", "texrefs", "time_kernel", *pycuda_coop._attributes.ATTRIBUTES]
+    keywords = [
+        "grid",
+        "block",
+        "shared",
+        "stream",
+        "config",
+        "texrefs",
+        "time_kernel",
+        *pycuda_coop._attributes.ATTRIBUTES,
+    ]
     for value in odd:
-        attempts = [lambda v, k=k: small("nothing")(**{"block": None if k == "config" else 1, k: v}) for k in keywords]
-        attempts += [lambda v, f=f, c=c: call(small("store"), f, v, v, format=2 * c) for f in FORMS[:2] for c in "PlifFe?csp"]
+        attempts = [
+            lambda v, k=k: small("nothing")(**{"block": None if k == "config" else 1, k: v})
+            for k in keywords
+        ]
+        attempts += [
+            lambda v, f=f, c=c: call(small("store"), f, v, v, format=2 * c)
+            for f in FORMS[:2]
+            for c in "PlifFe?csp"
+        ]
         attempts += [
             lambda v: typed(v, v, block=1),
             lambda v: drv.Function.prepared_call(v, 1, 1),
@@ -155,7 +209,10 @@ def test_odd_objects_in_every_place():
 def test_largest_arguments():
     blob = np.random.default_rng(0).integers(256, size=32756, dtype=np.uint8)
     kernel = ECHOES["Largest"]
-    assert received(lambda out: kernel(out, blob, block=1, cooperative=True), blob.size) == blob.tobytes()
+    assert (
+        received(lambda out: kernel(out, blob, block=1, cooperative=True), blob.size)
+        == blob.tobytes()
+    )
     with pytest.raises(ArgumentError, match=r"32765 bytes.* 32764"):
         kernel(None, blob, np.int8(0), block=1)
 
@@ -166,7 +223,9 @@ def test_more_values_than_the_stack_holds():
 
 
 @pytest.mark.recording
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer maps terabytes")
+@pytest.mark.skipif(
+    "asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer maps terabytes"
+)
 def test_limits_are_refused_under_a_memory_cap():
     run_script("""
         import resource, numpy as np, pycuda.autoinit, pycuda_coop, pytest
@@ -192,7 +251,8 @@ def test_exit_with_live_objects_after_the_context_has_gone():
         import numpy as np, pycuda.autoinit, pycuda.driver as drv, pycuda_coop
         from kernels import small
         store, out = small("store").prepare("Pi"), drv.mem_alloc(4)
-        config = pycuda_coop.LaunchConfig(block=1, access_policy_window=pycuda_coop.AccessPolicyWindow(out))
+        window = pycuda_coop.AccessPolicyWindow(out)
+        config = pycuda_coop.LaunchConfig(block=1, access_policy_window=window)
         with pycuda_coop.capture() as graph:
             store.prepared_call("max", 1, out, 1, cooperative=True)
         graph.launch()

@@ -21,31 +21,63 @@ class CType(NamedTuple):
 SCALARS = [
     CType(name, np.dtype(code), np.dtype(code).itemsize)
     for name, code in {
-        "signed char": "i1", "unsigned char": "u1", "short": "i2", "unsigned short": "u2", "int": "i4",
-        "unsigned": "u4", "long": "i8", "size_t": "u8", "float": "f4", "double": "f8", "__half": "f2",
-        "cuFloatComplex": "c8", "cuDoubleComplex": "c16", "void *": "u8",
+        "signed char": "i1",
+        "unsigned char": "u1",
+        "short": "i2",
+        "unsigned short": "u2",
+        "int": "i4",
+        "unsigned": "u4",
+        "long": "i8",
+        "size_t": "u8",
+        "float": "f4",
+        "double": "f8",
+        "__half": "f2",
+        "cuFloatComplex": "c8",
+        "cuDoubleComplex": "c16",
+        "void *": "u8",
     }.items()
-] + [CType("pycuda::complex<float>", np.dtype("c8"), 4), CType("pycuda::complex<double>", np.dtype("c16"), 8)]
+] + [
+    CType("pycuda::complex<float>", np.dtype("c8"), 4),
+    CType("pycuda::complex<double>", np.dtype("c16"), 8),
+]
 VECTORS = [
-    CType(f"{name}{count}", np.dtype([("v", code, (count,))]), min(16, int(code[1]) * (1 if count == 3 else count)))
-    for name, code in {"char": "i1", "ushort": "u2", "int": "i4", "float": "f4", "double": "f8"}.items()
+    CType(
+        f"{name}{count}",
+        np.dtype([("v", code, (count,))]),
+        min(16, int(code[1]) * (1 if count == 3 else count)),
+    )
+    for name, code in {
+        "char": "i1",
+        "ushort": "u2",
+        "int": "i4",
+        "float": "f4",
+        "double": "f8",
+    }.items()
     for count in (2, 3, 4)
     if (name, count) != ("double", 4)  # Deprecated in CUDA 13.
 ]
 
 
 def random_struct(rng, name, member_types):
-    """The type as a user describes it, perhaps without its tail padding; then in full; and its source."""
+    """The type; the size that a user gives it, perhaps without tail padding; and its source."""
     members = rng.choices(member_types, k=rng.randint(1, 4))
     offsets, end = [], 0
     for member in members:
         offsets.append(end + -end % member.alignment)
         end = offsets[-1] + member.dtype.itemsize
     alignment = max(rng.choice([1, 1, 16, 32, 64]), *(member.alignment for member in members))
-    layout = {"names": [f"m{i}" for i in range(len(members))], "formats": [m.dtype for m in members], "offsets": offsets}
+    layout = {
+        "names": [f"m{i}" for i in range(len(members))],
+        "formats": [m.dtype for m in members],
+        "offsets": offsets,
+    }
     full = CType(name, np.dtype({**layout, "itemsize": end + -end % alignment}), alignment)
     fields = "".join(f" {member.name} m{i};" for i, member in enumerate(members))
-    return full, rng.choice([end, full.dtype.itemsize]), f"struct alignas({alignment}) {name} {{{fields} }};\n"
+    return (
+        full,
+        rng.choice([end, full.dtype.itemsize]),
+        f"struct alignas({alignment}) {name} {{{fields} }};\n",
+    )
 
 
 def random_value(rng, dtype):
@@ -58,7 +90,9 @@ def random_value(rng, dtype):
     elif dtype.kind in "iu":
         value[()] = rng.randint(np.iinfo(dtype).min, np.iinfo(dtype).max)
     else:
-        value[()] = complex(rng.random(), rng.random()) if dtype.kind == "c" else rng.uniform(-1000, 1000)
+        value[()] = (
+            complex(rng.random(), rng.random()) if dtype.kind == "c" else rng.uniform(-1000, 1000)
+        )
     return value[()]
 
 
@@ -73,12 +107,19 @@ def test_values_arrive_intact(seed):
     while len(signatures) < PER_MODULE:
         chosen = rng.choices(types, k=rng.randint(1, 12))
         signatures[", ".join(type_.name for type_ in chosen)] = chosen
-    echoes = Echoes(signatures, typed=seed % 2 == 1, linkage="" if seed % 4 == 1 else 'extern "C"', prelude=prelude)
+    echoes = Echoes(
+        signatures,
+        typed=seed % 2 == 1,
+        linkage="" if seed % 4 == 1 else 'extern "C"',
+        prelude=prelude,
+    )
 
     for signature, chosen in signatures.items():
         values = [random_value(rng, type_.dtype) for type_ in chosen]
         given = [
-            np.void(value.tobytes()[: given_sizes[type_.name]]) if type_.name in given_sizes else value
+            np.void(value.tobytes()[: given_sizes[type_.name]])
+            if type_.name in given_sizes
+            else value
             for type_, value in zip(chosen, values, strict=True)
         ]
         kernel = echoes[signature].prepare([np.uintp, *(value.dtype for value in given)])

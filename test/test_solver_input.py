@@ -45,4 +45,6 @@ def test_no_convergence():
 @pytest.mark.recording
 def test_demo_says_that_nothing_was_computed():
     shown = run_python(ROOT / "tools/demo.py", driver=None, env={"CUDA_VISIBLE_DEVICES": ""}).stdout
-    assert all(part in shown for part in ("cuLaunchCooperativeKernel", "solve", "Nothing was computed"))
+    assert all(
+        part in shown for part in ("cuLaunchCooperativeKernel", "solve", "Nothing was computed")
+    )

@@ -43,7 +43,9 @@ __global__ void direct() { cg::this_grid().sync(); }
 __global__ void nested() { outer(); }
 __global__ void flagged(bool flag) { if (flag) cg::this_grid().sync(); }
 __global__ void split() { auto g = cg::this_grid(); g.barrier_wait(g.barrier_arrive()); }
-__global__ void reduces(int *x, void *w) { *x = pycuda_coop::grid_reduce(*x, [](int a, int b) { return a + b; }, w); }
+__global__ void reduces(int *x, void *w) {
+  *x = pycuda_coop::grid_reduce(*x, [](int a, int b) { return a + b; }, w);
+}
 __global__ void rank(int *x) { *x = cg::this_grid().thread_rank(); }
 __global__ void valid(int *x) { *x = cg::this_grid().is_valid(); }
 __global__ void block(int *x) { cg::this_thread_block().sync(); printf("%d", recurse(*x)); }
@@ -100,7 +102,9 @@ def test_unknown_or_ambiguous_name_lists_the_candidates(name, parts):
 
 
 def test_globals():
-    sizes = [module(NAMES).get_global(name)[1] for name in ("counter", "weights", "ns::total", "total")]
+    sizes = [
+        module(NAMES).get_global(name)[1] for name in ("counter", "weights", "ns::total", "total")
+    ]
     assert sizes == [4, 16, 24, 24]
     with pytest.raises(drv.LogicError, match=r'(?s)no variable "totals".*ns::total'):
         module(NAMES).get_global("totals")
@@ -166,7 +170,9 @@ def test_debugging_mode(monkeypatch, capsys, tmp_path):
 
 def test_arch_and_code_keep_the_types(device):
     target = "{}{}".format(*device.compute_capability())
-    built = SourceModule("__global__ void k(float) {}", arch=f"compute_{target}", code=f"sm_{target}")
+    built = SourceModule(
+        "__global__ void k(float) {}", arch=f"compute_{target}", code=f"sm_{target}"
+    )
     built.get_function("k")(1, block=1)
 
 
@@ -201,5 +207,9 @@ def test_processes_share_a_cache(tmp_path):
             pycuda_coop.SourceModule(f"__global__ void k{i}() {{}}").get_function(f"k{i}")(block=1)
     """
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: run_script(script, env={"PYCUDA_CACHE_DIR": str(tmp_path)}), range(2)))
+        list(
+            pool.map(
+                lambda _: run_script(script, env={"PYCUDA_CACHE_DIR": str(tmp_path)}), range(2)
+            )
+        )
     assert len(list(tmp_path.iterdir())) == 3

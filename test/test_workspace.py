@@ -14,15 +14,21 @@ def test_header_serves_pycudas_own_class():
     extern "C" __global__ void k(int *x, void *w) {
       *x = pycuda_coop::grid_exclusive_scan(*x, 0, [](int a, int b) { return a + b; }, w);
     }"""
-    kernel = compiler.SourceModule(source, no_extern_c=True, include_dirs=[get_include()]).get_function("k")
+    kernel = compiler.SourceModule(
+        source, no_extern_c=True, include_dirs=[get_include()]
+    ).get_function("k")
     kernel(grid_workspace(1, np.int32), grid_workspace(1, np.int32), block=1, cooperative=True)
 
 
 def test_size():
-    assert grid_workspace((10, 10), (np.float64, 8)).nbytes > grid_workspace("max", np.float64).nbytes
+    assert (
+        grid_workspace((10, 10), (np.float64, 8)).nbytes > grid_workspace("max", np.float64).nbytes
+    )
 
 
-@pytest.mark.parametrize(("grid", "dtype"), [(0, "f8"), (1, "V0"), (1, "V5000"), (2**31, "f8"), (-1, "f8")])
+@pytest.mark.parametrize(
+    ("grid", "dtype"), [(0, "f8"), (1, "V0"), (1, "V5000"), (2**31, "f8"), (-1, "f8")]
+)
 def test_bad_size(grid, dtype):
     with pytest.raises(ValueError, match=r"must have from|grid takes"):
         grid_workspace(grid, dtype)

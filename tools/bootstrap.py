@@ -58,7 +58,11 @@ def make_venv(folder: Path, *, offline: bool, contents: str = "") -> Path:
             lines = "".join(f"import site; site.addsitedir({entry!r})\n" for entry in shared)
             (site_packages(python) / "host.pth").write_text(lines)
 
-    once(folder / "made-from", f"{sys.base_prefix} {sys.version} {offline} {folder} {contents}", create)
+    once(
+        folder / "made-from",
+        f"{sys.base_prefix} {sys.version} {offline} {folder} {contents}",
+        create,
+    )
     return python
 
 
@@ -86,12 +90,17 @@ def set_up_offline() -> None:
 
 def build_environment(python: Path) -> dict[str, str]:
     """Kept outside the venv, since our cuda.h is newer than the one that nvcc needs."""
-    listed = re.search(r"^requires = \[(.*)\]", (ROOT / "pyproject.toml").read_text(), re.M)
+    listed = re.search(r"^requires = \[(.*)\]", (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
     packages = re.findall(r'"([^"]+)"', listed[1] if listed else "")
     folder = BUILD_REQUIREMENTS / wheel_tag(python)
     options = ("--no-deps", "--upgrade", "--target", folder)
     once(folder / "made-from", str(packages), lambda: pip(python, "install", *options, *packages))
     return {"PYTHONPATH": str(folder)}
+
+
+def native_includes(python: Path) -> list[Path]:
+    folder = Path(build_environment(python)["PYTHONPATH"])
+    return [folder / "cmeel.prefix/include", folder / "nvidia/cu13/include"]
 
 
 def set_up_online(groups: list[str]) -> None:

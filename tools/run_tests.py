@@ -24,7 +24,9 @@ def main() -> int:
     arguments = [word for word in sys.argv[1:] if word != "--require-gpu"]
     drivers = ["recording", "real"] if has_gpu() else ["recording"]
     if "--require-gpu" in sys.argv and "real" not in drivers:
-        sys.exit("REQUIRE_GPU is set, and there is no GPU: `.venv/bin/python -m pycuda_coop` says why.")
+        sys.exit(
+            "REQUIRE_GPU is set, and there is no GPU: `.venv/bin/python -m pycuda_coop` says why."
+        )
     statuses = {run_pytest(driver, arguments) for driver in drivers}
     if "real" not in drivers:
         print("There is no GPU, so nothing that a kernel computes was tested.")

@@ -13,45 +13,45 @@
 namespace pycuda_coop {
 namespace detail {
 
-template <class T>
-struct reduction {
-  storage<T, warp_size> of_warp;
-  storage<T> total;
+template <class T, class Op>
+__device__ __forceinline__ T exclusive_scan(T value, T initial, Op& op, void* workspace,
+                                            bool with_total, T* total) {
+  __shared__ storage<T, warp_size> through_warp;
+  __shared__ readings<T> blocks_before;
+  __shared__ readings<T> all_blocks;
+  exchange<T> blocks(workspace);
+  const unsigned own_warp = thread_rank() / warp_size;
 
-  template <class Warp, class Op>
-  __device__ __forceinline__ bool across_blocks(const exchange<T, Warp>& blocks, Op& op) {
-    const unsigned warps = warps_in_block();
-    T sum = reduce(blocks.warp, of_warp[min(blocks.warp.lane, warps - 1)], warps, op);
-    if (!blocks.publish(sum, op) || !blocks.total(sum, op)) return false;
-    if (blocks.warp.lane == 0) total[0] = sum;
-    return true;
+  with_own_warp([&](auto warp) {
+    value = inclusive_scan(warp, value, op);
+    if (warp.lane == warp.lanes - 1) through_warp[own_warp] = value;
+    value = from_below(warp, value, 1);
+  });
+  __syncthreads();
+  T block_total = value;
+  if (own_warp == 0) {
+    with_own_warp([&](auto warp) {
+      const unsigned last = warps_in_block() - 1;
+      const T scanned =
+          inclusive_scan(warp, warp.lane <= last ? through_warp[warp.lane] : value, op);
+      through_warp[warp.lane] = scanned;
+      block_total = from_lane(warp, scanned, last);
+    });
   }
-};
+  blocks.publish(block_total);
 
-template <class T>
-struct scan {
-  storage<T, warp_size> of_warp;
-  storage<T, warp_size> before_warp;
-  storage<T> initial;
-  storage<T> total;
-
-  template <class Warp, class Op>
-  __device__ __forceinline__ bool across_blocks(const exchange<T, Warp>& blocks, Op& op) {
-    const Warp& warp = blocks.warp;
-    const unsigned last = warps_in_block() - 1;
-    const T through_warp = inclusive_scan(warp, of_warp[min(warp.lane, last)], op);
-    T sum = from_lane(warp, through_warp, last);
-    T before_block = initial[0];
-    if (!blocks.publish(sum, op) || !blocks.prefix(before_block, op)) return false;
-
-    before_block = from_lane(warp, before_block, 0);
-    const T in_block = from_below(warp, through_warp, 1);
-    before_warp[warp.lane] = warp.lane == 0 ? before_block : T(op(before_block, in_block));
-    if (!blocks.total(sum, op)) return false;
-    if (warp.lane == 0) total[0] = op(initial[0], sum);
-    return true;
+  const bool is_first_lane = thread_rank() % warp_size == 0;
+  if (own_warp != 0) {
+    value = is_first_lane ? through_warp[own_warp - 1] : T(op(through_warp[own_warp - 1], value));
   }
-};
+  blocks.read(block_rank(), blocks_before, op);
+  if (with_total) blocks.read(blocks_in_grid(), all_blocks, op);
+  __syncthreads();
+
+  if (total != nullptr) *total = all_blocks.append_to(initial, 0, op);
+  const T before_block = blocks_before.append_to(initial, 0, op);
+  return thread_rank() == 0 ? before_block : T(op(before_block, value));
+}
 
 }  // namespace detail
 
@@ -59,35 +59,36 @@ struct scan {
 template <class T, class Op>
 __device__ __forceinline__ T grid_reduce(T value, Op op, void* workspace) {
   using namespace detail;
-  reduction<T>& state = in_shared_memory<reduction<T>>();
-  const workspace_header header = read_header(workspace);
+  __shared__ storage<T, warp_size> of_warp;
+  __shared__ readings<T> all_blocks;
+  exchange<T> blocks(workspace);
+
   with_own_warp([&](auto warp) {
     value = reduce(warp, value, warp.lanes, op);
-    if (warp.lane == 0) state.of_warp[thread_rank() / warp_size] = value;
+    if (warp.lane == 0) of_warp[thread_rank() / warp_size] = value;
   });
-  exchange_during_barrier<reduction<T>, T>(header, workspace, op);
-  return state.total[0];
+  __syncthreads();
+  if (const unsigned warps = warps_in_block(); thread_rank() < warp_size && warps > 1) {
+    value = reduce(whole_warp(), of_warp[min(thread_rank(), warps - 1)], warps, op);
+  }
+  blocks.publish(value);
+
+  blocks.read(blocks_in_grid(), all_blocks, op);
+  __syncthreads();
+  return all_blocks.append_to(all_blocks.of_warp[0], 1, op);
 }
 
-// Returns `initial`, combined by `op` with the values of all threads of lower rank. If `total` is
-// given, it gets `initial` combined with the values of all threads.
+// Returns `initial`, combined by `op` with the values of all threads of lower rank.
+template <class T, class Op>
+__device__ __forceinline__ T grid_exclusive_scan(T value, T initial, Op op, void* workspace) {
+  return detail::exclusive_scan<T>(value, initial, op, workspace, false, nullptr);
+}
+
+// Also stores `initial`, combined with the values of all threads, in `total` unless that is null.
 template <class T, class Op>
 __device__ __forceinline__ T grid_exclusive_scan(T value, T initial, Op op, void* workspace,
-                                                 T* total = nullptr) {
-  using namespace detail;
-  scan<T>& state = in_shared_memory<scan<T>>();
-  const workspace_header header = read_header(workspace);
-  if (thread_rank() == 0) state.initial[0] = initial;
-  with_own_warp([&](auto warp) {
-    value = inclusive_scan(warp, value, op);
-    if (warp.lane == warp.lanes - 1) state.of_warp[thread_rank() / warp_size] = value;
-    value = from_below(warp, value, 1);
-  });
-  exchange_during_barrier<scan<T>, T>(header, workspace, op);
-
-  if (total != nullptr) *total = state.total[0];
-  const T before_warp = state.before_warp[thread_rank() / warp_size];
-  return thread_rank() % warp_size == 0 ? before_warp : T(op(before_warp, value));
+                                                 T* total) {
+  return detail::exclusive_scan(value, initial, op, workspace, true, total);
 }
 
 }  // namespace pycuda_coop

@@ -1,202 +1,135 @@
-// Private to pycuda_coop.cuh: how blocks tell each other their totals.
-//
-// To write, sync and then read would put three trips to L2 behind one another. Here the totals
-// travel while the barrier is under way: each 32-bit word goes with the number of its call, in one
-// 64-bit store, and one warp of each block polls for that number.
+// Private to pycuda_coop.cuh: how blocks tell each other their totals. Each writes its own, the
+// grid syncs, and each reads them all.
 #pragma once
 
 #include <cooperative_groups.h>
 
 #include <cassert>
 #include <type_traits>
-#include <utility>
 
 #include "pycuda_coop_warp.cuh"
 
 namespace pycuda_coop {
 namespace detail {
 
-using tagged_word = unsigned long long;
-
 // Two halves follow this header. Calls use them in turn, so that a block which runs ahead does not
 // overwrite what a slower one is still reading.
 struct alignas(8) workspace_header {
-  unsigned call;
-  unsigned half_words;
+  unsigned half_in_use;
+  unsigned half_bytes;
 };
 constexpr unsigned header_bytes = 256;
 
-// One warp's view of a call's slots. Lane 0 holds the values. Methods return false if they ran out
-// of patience.
-//
-// The top level is what every block reads, `batch` neighbouring slots to a lane, in one go. If there
-// are more blocks than that, they form groups of 32, and only the groups' totals go there.
-template <class T, class Warp>
-struct exchange {
+__device__ __forceinline__ unsigned blocks_in_grid() { return gridDim.x * gridDim.y * gridDim.z; }
+
+__device__ __forceinline__ unsigned block_rank() {
+  return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+}
+
+// The part of a combined range that each reading warp found. It lives in shared memory.
+template <class T>
+struct readings {
+  storage<T, warp_size> of_warp;
+  unsigned count;
+
+  // Needs a block sync after the reading.
+  template <class Op>
+  __device__ __forceinline__ T append_to(T result, unsigned first, Op& op) {
+#pragma unroll 1
+    for (unsigned i = first; i < count; ++i) result = op(result, of_warp[i]);
+    return result;
+  }
+};
+
+template <class T>
+class exchange {
   static_assert(std::is_trivially_copyable<T>::value, "values travel between threads as bytes");
-  static constexpr unsigned batch = words_in<T> <= 2 ? 5 : words_in<T> <= 4 ? 2 : 1;
-  static constexpr unsigned chunk = batch * warp_size;
 
-  Warp warp;
-  volatile tagged_word* words;
-  unsigned call;
-  unsigned patience;
-  unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
-  unsigned block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+ public:
+  // Make it first, so that the block's own work hides the wait for the header.
+  __device__ __forceinline__ explicit exchange(void* workspace)
+      : workspace_(static_cast<workspace_header*>(workspace)) {
+    if (thread_rank() == 0) header_ = *workspace_;
+  }
 
-  __device__ bool has_groups() const { return blocks > chunk; }
-  __device__ unsigned top_count() const { return has_groups() ? (blocks - 1) / warp_size + 1 : blocks; }
-  __device__ unsigned top_slots() const { return (top_count() + chunk - 1) / chunk * chunk; }
-  __device__ unsigned slots_needed() const { return top_slots() + (has_groups() ? top_count() * warp_size : 0); }
-
-  template <class Op>
-  __device__ __forceinline__ bool publish(T value, Op& op) const {
-    if (has_groups()) {
-      write(top_slots() + block, value);
-      if (block % warp_size != 0) return true;
-      if (!gather<1>(top_slots() + block, min(warp_size, blocks - block), value, false, op)) return false;
+  // Publishes thread 0's `total`, and syncs the grid.
+  __device__ __forceinline__ void publish(const T& total) {
+    if (thread_rank() == 0) {
+      if (slot_of(block_rank()) >= header_.half_bytes / sizeof(T)) {
+        assert(!"this is no grid_workspace, or it was made for a smaller dtype");
+        __trap();  // Also tells the compiler that it need keep no register across the assert.
+      }
+      offset() = header_bytes + header_.half_in_use * header_.half_bytes;
+      slots()[slot_of(block_rank())] = total;
     }
-    write(slot_of<batch>(has_groups() ? block / warp_size : block), value);
-    return true;
+    cooperative_groups::this_grid().sync();
+    // Every block writes the same value, so each finds it at its next call, however far ahead.
+    if (thread_rank() == 0) workspace_->half_in_use = offset() == header_bytes ? 1 : 0;
   }
 
+  // Combines the totals of the first `count` blocks, a stretch of them to each of a few warps.
   template <class Op>
-  __device__ __forceinline__ bool total(T& result, Op& op) const {
-    return gather<batch>(0, top_count(), result, false, op);
-  }
+  __device__ __forceinline__ void read(unsigned count, readings<T>& found, Op& op) const {
+    const unsigned whole_warps = threads_in_block() / warp_size;
+    unsigned stretch = chunk;
+    while (stretch * max(whole_warps, 1) < count) stretch += chunk;
+    const unsigned begin = thread_rank() / warp_size * stretch;
+    if (count == 0 && thread_rank() == 0) found.count = 0;
+    if (begin >= count) return;
 
-  // Combines `result` with the totals of the blocks before this one.
-  template <class Op>
-  __device__ __forceinline__ bool prefix(T& result, Op& op) const {
-    const unsigned in_group = has_groups() ? block % warp_size : 0;
-    return gather<batch>(0, has_groups() ? block / warp_size : block, result, true, op) &&
-           gather<1>(top_slots() + block - in_group, in_group, result, true, op);
+    const unsigned end = min(begin + stretch, count);
+    if (whole_warps != 0) {
+      read_stretch(whole_warp(), begin, end, found.of_warp[thread_rank() / warp_size], op);
+    } else {
+      read_stretch(short_warp(), begin, end, found.of_warp[0], op);
+    }
+    if (end == count && thread_rank() % warp_size == 0) found.count = thread_rank() / warp_size + 1;
   }
 
  private:
-  // Slots are stored in rows of 32, word by word, so that each load of a warp is contiguous.
-  template <unsigned share>
-  static __device__ unsigned slot_of(unsigned item) {
-    const unsigned lane = item / share;
-    return (lane / warp_size * share + item % share) * warp_size + lane % warp_size;
-  }
-  __device__ volatile tagged_word* first_word(unsigned slot) const {
-    return words + slot / warp_size * warp_size * words_in<T> + slot % warp_size;
+  // Each lane combines this many neighbouring totals, whose loads are in flight together.
+  static constexpr unsigned share = sizeof(T) <= 8 ? 5 : sizeof(T) <= 16 ? 3 : 1;
+  static constexpr unsigned chunk = share * warp_size;
+
+  // A lane's totals lie 32 slots apart, so that each load of a warp is contiguous.
+  static __device__ unsigned slot_of(unsigned block) {
+    const unsigned lane = block / share;
+    return lane / warp_size * chunk + block % share * warp_size + lane % warp_size;
   }
 
-  __device__ __forceinline__ void write(unsigned slot, const T& value) const {
-    if (warp.lane != 0) return;
-    unsigned bits[words_in<T>] = {};
-    memcpy(bits, &value, sizeof(T));
-#pragma unroll
-    for (unsigned i = 0; i < words_in<T>; ++i) {
-      first_word(slot)[i * warp_size] = tagged_word(call) << 32 | bits[i];
-    }
+  static __device__ unsigned& offset() {
+    __shared__ unsigned of_half_in_use;
+    return of_half_in_use;
+  }
+  __device__ T* slots() const {
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(workspace_) + offset());
   }
 
-  // Returns whether the slot holds this call's value.
-  __device__ __forceinline__ bool read(const volatile tagged_word* slot, T& value) const {
-    unsigned bits[words_in<T>];
-    bool current = true;
-#pragma unroll
-    for (unsigned i = 0; i < words_in<T>; ++i) {
-      const tagged_word tagged = slot[i * warp_size];
-      bits[i] = unsigned(tagged);
-      current &= unsigned(tagged >> 32) == call;
-    }
-    memcpy(&value, bits, sizeof(T));
-    return current;
-  }
-
-  // Combines `count` values, behind `result` if `extend` is set. `base` is a multiple of 32.
-  template <unsigned share, class Op>
-  __device__ __forceinline__ bool gather(unsigned base, unsigned count, T& result, bool extend, Op& op) const {
+  template <class Warp, class Op>
+  __device__ __forceinline__ void read_stretch(Warp warp, unsigned begin, unsigned end, T& result,
+                                               Op& op) const {
 #pragma unroll 1
-    for (unsigned done = 0; done < count; done += share * warp.lanes, extend = true) {
-      const unsigned item = done + share * warp.lane;
-      const volatile tagged_word* slots = first_word(base + slot_of<share>(item < count ? item : 0));
-      storage<T, share> values;
-#pragma unroll 1
-      for (unsigned polls = 0;; ++polls) {
-        bool arrived = true;
+    for (unsigned first = begin; first < end; first += share * warp.lanes) {
+      const unsigned block = first + share * warp.lane;
+      const T* mine = slots() + slot_of(block < end ? block : first);
+      storage<T, share> totals;
 #pragma unroll
-        for (unsigned i = 0; i < share; ++i) {
-          arrived &= read(slots + i * warp_size * words_in<T>, values[i]) | (item + i >= count);
-        }
-        if (__all_sync(warp.mask, arrived)) break;
-        if (polls == patience) return false;
+      for (unsigned i = 0; i < share; ++i) {
+        if (i == 0 || block + i < end) totals[i] = mine[i * warp_size];
       }
-      T sum = values[0];
+      T sum = totals[0];
 #pragma unroll
       for (unsigned i = 1; i < share; ++i) {
-        if (item + i < count) sum = op(sum, values[i]);
+        if (block + i < end) sum = op(sum, totals[i]);
       }
-      sum = reduce(warp, sum, min(+warp.lanes, (count - done + share - 1) / share), op);
-      if (warp.lane == 0) result = extend ? T(op(result, sum)) : sum;
+      sum = reduce(warp, sum, min(+warp.lanes, (end - first + share - 1) / share), op);
+      if (warp.lane == 0) result = first == begin ? sum : T(op(result, sum));
     }
-    return true;
   }
+
+  workspace_header* workspace_;
+  workspace_header header_{};
 };
-
-// Warp 0 is left to poll the barrier, if there is another whole warp.
-__device__ __forceinline__ unsigned first_worker() {
-  return threads_in_block() >= 2 * warp_size ? warp_size : 0;
-}
-
-// Read it first, so that the block's own work hides the wait. Only one thread needs it.
-__device__ __forceinline__ workspace_header read_header(void* workspace) {
-  return thread_rank() == first_worker() ? *static_cast<workspace_header*>(workspace) : workspace_header{};
-}
-
-struct progress {
-  workspace_header header;
-  bool finished;
-};
-
-// Not inlined: its index arithmetic would be hoisted out of the caller's loops, and hold registers.
-template <class State, class T, class Warp, class Op>
-__device__ __noinline__ void work(void* workspace, bool last_try, Op op) {
-  progress& shared = in_shared_memory<progress>();
-  const workspace_header header = shared.header;
-  __builtin_assume(__isGlobal(workspace));
-  auto* halves = static_cast<tagged_word*>(workspace) + header_bytes / sizeof(tagged_word);
-  const exchange<T, Warp> blocks{{}, halves + header.call % 2 * header.half_words, header.call,
-                                 last_try ? 1u << 24 : 1u << 10};
-  assert(blocks.slots_needed() * words_in<T> <= header.half_words &&
-         "this is no grid_workspace, or it was made for a smaller dtype");
-  const bool finished = in_shared_memory<State>().across_blocks(blocks, op);
-  assert((finished || !last_try) && "two launches are using one grid_workspace at once");
-  if (blocks.warp.lane == 0) shared.finished = finished;
-}
-
-// One warp runs State::across_blocks between the halves of a grid barrier. If a block is very
-// late, it gives up, and tries again behind the barrier, when nothing can be late any more.
-template <class State, class T, class Op>
-__device__ __forceinline__ void exchange_during_barrier(workspace_header header, void* workspace, Op op) {
-  progress& shared = in_shared_memory<progress>();
-  const auto try_once = [&](bool last_try) {
-    if (thread_rank() - first_worker() >= warp_size) return;
-    with_own_warp([&](auto warp) { work<State, T, decltype(warp)>(workspace, last_try, op); });
-  };
-  const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
-  if (thread_rank() == first_worker()) shared.header = header;
-#if CUDART_VERSION >= 12040
-  auto token = grid.barrier_arrive();
-  try_once(false);
-  grid.barrier_wait(std::move(token));
-#else
-  __syncthreads();
-  if (grid.is_valid()) try_once(false);
-  grid.sync();
-#endif
-  if (!shared.finished) {
-    __syncthreads();
-    try_once(true);
-    __syncthreads();
-  }
-  // Every block writes the same number, so each finds it at its next call, however far ahead.
-  if (thread_rank() == first_worker()) static_cast<workspace_header*>(workspace)->call = shared.header.call + 1;
-}
 
 }  // namespace detail
 }  // namespace pycuda_coop

@@ -21,13 +21,9 @@ struct storage {
   __device__ T& operator[](unsigned index) { return reinterpret_cast<T*>(bytes)[index]; }
 };
 
-template <class State>
-__device__ __forceinline__ State& in_shared_memory() {
-  __shared__ State state;
-  return state;
+__device__ __forceinline__ unsigned threads_in_block() {
+  return blockDim.x * blockDim.y * blockDim.z;
 }
-
-__device__ __forceinline__ unsigned threads_in_block() { return blockDim.x * blockDim.y * blockDim.z; }
 
 __device__ __forceinline__ unsigned warps_in_block() {
   return (threads_in_block() + warp_size - 1) / warp_size;
@@ -86,7 +82,8 @@ template <class Warp, class T, class Op>
 __device__ __forceinline__ T reduce(const Warp& warp, T value, unsigned count, Op& op) {
 #pragma unroll
   for (unsigned step = 1; step < warp_size; step *= 2) {
-    const T next = shuffled(value, [&](unsigned word) { return __shfl_down_sync(warp.mask, word, step); });
+    const T next =
+        shuffled(value, [&](unsigned word) { return __shfl_down_sync(warp.mask, word, step); });
     // In a whole warp, lanes past the end get their own value back, and their results go unused.
     if (count == warp_size || warp.lane + step < count) value = op(value, next);
   }

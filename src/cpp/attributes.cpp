@@ -15,7 +15,9 @@ std::array<AttributeRow, max_attributes> attribute_rows;
 unsigned attribute_row_count = 0;
 
 // Every flag, integer and choice is one int at the start of the union.
-void set_word(CUlaunchAttributeValue& native, int word) { std::memcpy(&native, &word, sizeof word); }
+void set_word(CUlaunchAttributeValue& native, int word) {
+  std::memcpy(&native, &word, sizeof word);
+}
 
 int get_word(const CUlaunchAttributeValue& native) {
   int word = 0;
@@ -106,7 +108,8 @@ bool encode_window(PyObject* value, CUlaunchAttributeValue& native) {
   return true;
 }
 
-[[gnu::noinline]] bool encode(const AttributeRow& row, PyObject* value, CUlaunchAttributeValue& native) {
+[[gnu::noinline]] bool encode(const AttributeRow& row, PyObject* value,
+                              CUlaunchAttributeValue& native) {
   switch (row.encoding) {
     case Encoding::flag: return encode_word(flag_value(value), native);
     case Encoding::integer: return encode_word(integer_within(value, row.low, row.high), native);

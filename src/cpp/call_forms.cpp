@@ -193,7 +193,7 @@ PyObject* prepared_entry(PyObject* function, PyObject* const* arguments, Py_ssiz
 template <const PreparedForm& form>
 void add_prepared_form(PyObject* forms, PyTypeObject* type, const char* doc) {
   static PyMethodDef definition{
-      form.name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(&prepared_entry<form>)),
+      form.name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&prepared_entry<form>)),
       METH_FASTCALL | METH_KEYWORDS, doc};
   if (PyDict_SetItemString(forms, form.name, Ref(PyDescr_NewMethod(type, &definition)).get()) < 0) {
     throw_pending();
@@ -203,7 +203,8 @@ void add_prepared_form(PyObject* forms, PyTypeObject* type, const char* doc) {
 // Given a slot wrapper as __call__, CPython puts its function straight into tp_call. A method
 // descriptor would have the keywords packed into a dict and unpacked again.
 Ref make_call_slot(PyTypeObject* type) {
-  const Ref model(PyObject_GetAttrString(reinterpret_cast<PyObject*>(&PyCFunction_Type), "__call__"));
+  const Ref model(
+      PyObject_GetAttrString(reinterpret_cast<PyObject*>(&PyCFunction_Type), "__call__"));
   if (!Py_IS_TYPE(model.get(), &PyWrapperDescr_Type)) {
     fail(PyExc_ImportError, "pycuda_coop needs CPython");
   }

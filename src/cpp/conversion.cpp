@@ -81,7 +81,8 @@ Ref describe_type(ParameterType parameter) {
     case Category::signed_integer: return text("a signed %d-bit integer", bits);
     case Category::unsigned_integer: return text("an unsigned %d-bit integer", bits);
     case Category::integer:
-      return bits == 64 ? text("a pointer or a 64-bit integer") : text("an integer of %d bits", bits);
+      return bits == 64 ? text("a pointer or a 64-bit integer")
+                        : text("an integer of %d bits", bits);
     case Category::boolean: return text("a bool");
     case Category::floating: return text("a %d-bit float", bits);
     case Category::pointer: return text("a pointer");

@@ -23,8 +23,8 @@ py::tuple capture_state(Handle stream) {
   const CUgraphEdgeData* edges = nullptr;
   size_t count = 0;
   if (driver.cuStreamGetCaptureInfo != nullptr) {
-    COOP_CHECKED(cuStreamGetCaptureInfo, from_handle<CUstream>(stream), &status, &id, nullptr, &last,
-                 &edges, &count);
+    COOP_CHECKED(cuStreamGetCaptureInfo, from_handle<CUstream>(stream), &status, &id, nullptr,
+                 &last, &edges, &count);
   } else {
     COOP_CHECKED(cuStreamGetCaptureInfo_v2, from_handle<CUstream>(stream), &status, &id, nullptr,
                  &last, &count);
@@ -73,7 +73,8 @@ py::tuple kernel_node(Handle node) {
   CUDA_KERNEL_NODE_PARAMS_v1 launch{};
   COOP_CHECKED(cuGraphKernelNodeGetParams_v1, from_handle<CUgraphNode>(node), &launch);
   const char* symbol = nullptr;
-  if (driver.cuFuncGetName == nullptr || driver.cuFuncGetName(&symbol, launch.func) != CUDA_SUCCESS) {
+  if (driver.cuFuncGetName == nullptr ||
+      driver.cuFuncGetName(&symbol, launch.func) != CUDA_SUCCESS) {
     symbol = "kernel";
   }
   return py::make_tuple(symbol, py::make_tuple(launch.gridDimX, launch.gridDimY, launch.gridDimZ),

@@ -16,7 +16,9 @@ bool is_context_alive(const py::object& context) {
   return is_instance(context.ptr(), "Context") && context_is_alive(context.ptr());
 }
 
-Handle any_stream_handle(const py::object& stream) { return to_handle(resolve_stream(stream.ptr())); }
+Handle any_stream_handle(const py::object& stream) {
+  return to_handle(resolve_stream(stream.ptr()));
+}
 
 Handle stream_context(Handle stream) {
   CUcontext context = nullptr;

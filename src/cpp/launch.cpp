@@ -19,7 +19,8 @@ boost::local_shared_ptr<const Format> current_format(const Call& call) {
     fail(PyExc_AttributeError, "\"%U\" has no arg_format: call prepare() before a prepared call",
          call.kernel->name.get());
   }
-  if (!call.kernel->format || call.kernel->format->text.get() != text) call.kernel->use_format(text);
+  if (!call.kernel->format || call.kernel->format->text.get() != text)
+    call.kernel->use_format(text);
   return call.kernel->format;
 }
 
@@ -30,8 +31,10 @@ void bind_textures(const Call& call) {
 }
 
 template <class... Arguments>
-[[gnu::cold, gnu::noinline]] Ref tell_escort(Call& call, const char* method, const char* format, Arguments... arguments) {
-  const Ref bound(PyObject_GetAttr(call.need_escort(), Ref(PyUnicode_InternFromString(method)).get()));
+[[gnu::cold, gnu::noinline]] Ref tell_escort(Call& call, const char* method, const char* format,
+                                             Arguments... arguments) {
+  const Ref bound(
+      PyObject_GetAttr(call.need_escort(), Ref(PyUnicode_InternFromString(method)).get()));
   return Ref(PyObject_CallFunction(bound.get(), format, arguments...));
 }
 
@@ -57,7 +60,8 @@ Handle device_node_handle(const Attributes& attributes) {
   return tell_escort(call, "finish", "()");
 }
 
-[[noreturn, gnu::cold]] void explain(const Call& call, const Outcome& outcome, size_t packed_bytes) {
+[[noreturn, gnu::cold]] void explain(const Call& call, const Outcome& outcome,
+                                     size_t packed_bytes) {
   // A limit may have been worked out under the wrong context.
   call.kernel->limits_epoch = 0;
   call_hook("explain_launch", "(OOksik)", call.function, call.request.describe().get(),
@@ -108,8 +112,8 @@ Ref launch(Call& call) {
     tell_escort(call, "start", "(i)", static_cast<int>(call.timing));
   }
 
-  const Outcome outcome =
-      kernel.layout_known ? submit(call, placement.pointers.data()) : submit_unchecked(call, packed);
+  const Outcome outcome = kernel.layout_known ? submit(call, placement.pointers.data())
+                                              : submit_unchecked(call, packed);
   if (outcome.result != CUDA_SUCCESS) explain(call, outcome, packed.bytes.size());
   return call.escort ? finish_with_escort(call) : borrow(Py_None);
 }

@@ -12,10 +12,11 @@ char* append(const Call& call, PackedValues& packed, char code, size_t size, siz
   const size_t used = packed.bytes.size();
   const size_t offset = (used + alignment - 1) & ~(alignment - 1);
   if (offset + size > max_argument_bytes) {
-    refuse_value(call, packed.direct_values.size(), "ArgumentError",
-                 text("brings the arguments to %zu bytes, and no kernel takes more than %zu. A host "
-                      "array goes by value: to pass its address, use gpuarray.to_gpu() or In()",
-                      offset + size, max_argument_bytes));
+    refuse_value(
+        call, packed.direct_values.size(), "ArgumentError",
+        text("brings the arguments to %zu bytes, and no kernel takes more than %zu. A host "
+             "array goes by value: to pass its address, use gpuarray.to_gpu() or In()",
+             offset + size, max_argument_bytes));
   }
   packed.bytes.resize(offset + size, boost::container::default_init);
   if (offset != used) std::memset(packed.bytes.data() + used, 0, offset - used);
@@ -30,9 +31,9 @@ char* append(const Call& call, PackedValues& packed, char code, size_t size, siz
     fail(hook("ArgumentError").get(), "\"%U\" takes %zu arguments, and got %zu",
          call.kernel->name.get(), types.size(), call.argument_count);
   }
-  const Ref remedy =
-      types.empty() ? text("or compile with pycuda_coop.SourceModule, which knows the types")
-                    : text("since the parameter is %U", describe_type(types[index]).get());
+  const Ref remedy = types.empty()
+                         ? text("or compile with pycuda_coop.SourceModule, which knows the types")
+                         : text("since the parameter is %U", describe_type(types[index]).get());
   fail(hook("ArgumentError").get(),
        "invalid type on parameter #%zu (0-based) of \"%U\": a Python %s has no size. Pass a NumPy "
        "scalar, such as np.int32(n) or np.float32(x), %U",
@@ -77,11 +78,13 @@ void pack_address(Call& call, size_t index, CUdeviceptr address, PackedValues& p
   if (packed.converted && kind == Kind::host_array &&
       call.kernel->types[index].category != Category::unknown) {
     const ParameterType type = call.kernel->types[index];
-    const Ref suits = call_hook("is_one_number", "(OCi)", object, static_cast<int>(type.category), type.size);
+    const Ref suits =
+        call_hook("is_one_number", "(OCi)", object, static_cast<int>(type.category), type.size);
     if (suits.get() != Py_True) {
       refuse_value(call, index, "ArgumentError",
                    text("is %U, and got an array in host memory: to pass its address, use "
-                        "gpuarray.to_gpu() or In()", describe_type(type).get()));
+                        "gpuarray.to_gpu() or In()",
+                        describe_type(type).get()));
     }
   }
   const BufferView view(object);

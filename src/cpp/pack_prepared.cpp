@@ -171,8 +171,9 @@ bool pack_usual(PyObject* object, const Value& value, char* bytes) {
   }
   if (PyLong_CheckExact(object)) {
     const WideInt number = long_value(object);
-    const bool fits = value.code == 'i' ? Range::of_signed(4).holds(number)
-                                        : may_be_pointer(value.code) && Range{0, INT64_MAX}.holds(number);
+    const bool fits = value.code == 'i'
+                          ? Range::of_signed(4).holds(number)
+                          : may_be_pointer(value.code) && Range{0, INT64_MAX}.holds(number);
     if (fits) store_integer(bytes, value.size, number);
     return fits;
   }

@@ -51,26 +51,28 @@ bool may_resize(const Value& value, const Span& parameter) {
 // As many values as parameters, but cut differently: "ffq" for a float2 and two ints.
 bool counts_agree_by_chance(const Kernel& kernel, const PackedValues& packed) {
   if (packed.converted || packed.bytes.size() != kernel.parameter_bytes) return false;
-  Sweep<Span> parameters(kernel.parameters.data(), kernel.parameters.size());
   bool same_offsets = true;
   bool all_resizable = true;
-  bool all_land = true;
+  size_t value_bytes = 0;
+  size_t parameter_bytes = 0;
   for (size_t i = 0; i < packed.count; ++i) {
     same_offsets &= packed.values[i].offset == kernel.parameters[i].offset;
     all_resizable &= may_resize(packed.values[i], kernel.parameters[i]);
-    all_land &= parameters.meets(packed.values[i]);
+    value_bytes += packed.values[i].size;
+    parameter_bytes += kernel.parameters[i].size;
   }
-  // A value that lands between parameters is either a dummy or misplaced. It is taken as
-  // misplaced if it could go to its own parameter.
-  return !same_offsets && !first_unreached(kernel, packed) && (all_land || !all_resizable);
+  // Padding can make the totals agree too. So where each value could also go to its own
+  // parameter, it takes the same number of bytes without padding to call this chance.
+  return !same_offsets && !first_unreached(kernel, packed) &&
+         (!all_resizable || value_bytes == parameter_bytes);
 }
 
 [[noreturn, gnu::cold]] void refuse_size(const Call& call, size_t index, const Value& value,
                                          const char* reason) {
-  const Ref given = call.prepared ? text("format '%c'", value.code)
-                                  : Ref(PyObject_GetAttrString(
-                                        reinterpret_cast<PyObject*>(Py_TYPE(call.arguments[index])),
-                                        "__name__"));
+  const Ref given =
+      call.prepared ? text("format '%c'", value.code)
+                    : Ref(PyObject_GetAttrString(
+                          reinterpret_cast<PyObject*>(Py_TYPE(call.arguments[index])), "__name__"));
   fail(hook("ArgumentError").get(), "parameter %zu of \"%U\" has %d bytes, got %S (%d bytes)%s",
        index, call.kernel->name.get(), call.kernel->parameters[index].size, given.get(), value.size,
        reason);
@@ -122,8 +124,9 @@ void report_unreached(const Call& call, const PackedValues& packed, size_t index
   // The driver refuses PyCUDA's buffer if it is empty.
   const bool is_error = call.beyond_pycuda || packed.beyond_pycuda || packed.bytes.empty();
   if (!is_error && kernel.warned_of_missing_values) return;
-  const Ref problem = text("parameter %zu of \"%U\" gets no value: it takes %zu arguments, and got %zu",
-                           index, kernel.name.get(), kernel.parameters.size(), packed.count);
+  const Ref problem =
+      text("parameter %zu of \"%U\" gets no value: it takes %zu arguments, and got %zu", index,
+           kernel.name.get(), kernel.parameters.size(), packed.count);
   if (is_error) fail(hook("ArgumentError").get(), "%U", problem.get());
   if (PyErr_WarnFormat(PyExc_UserWarning, 1, "%U. It is filled with zeros.", problem.get()) < 0) {
     throw_pending();

@@ -65,8 +65,8 @@ WideInt large_long_value(PyObject* python_int) {
 }
 
 Ref Range::text() const {
-  return Ref(PyUnicode_FromFormat("%ld to %lu", static_cast<long>(low),
-                                  static_cast<unsigned long>(high)));
+  return Ref(
+      PyUnicode_FromFormat("%ld to %lu", static_cast<long>(low), static_cast<unsigned long>(high)));
 }
 
 }  // namespace coop

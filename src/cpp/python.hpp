@@ -45,7 +45,8 @@ bool is_instance(PyObject* object, const char* hook_name);
 
 // `format` is Py_BuildValue's, in parentheses.
 template <class... Arguments>
-[[gnu::cold, gnu::noinline]] Ref call_hook(const char* name, const char* format, Arguments... arguments) {
+[[gnu::cold, gnu::noinline]] Ref call_hook(const char* name, const char* format,
+                                           Arguments... arguments) {
   return Ref(PyObject_CallFunction(hook(name).get(), format, arguments...));
 }
 

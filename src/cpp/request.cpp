@@ -45,8 +45,10 @@ Ref Request::describe() const {
 }
 
 CUlaunchConfig Request::for_driver(CUstream stream) {
-  return {grid.x,  grid.y, grid.z, block.x, block.y, block.z, shared, stream,
-          attributes.native.data(), attributes.count};
+  return {grid.x,          grid.y,  grid.z,
+          block.x,         block.y, block.z,
+          shared,          stream,  attributes.native.data(),
+          attributes.count};
 }
 
 Ref interned_keyword(PyObject* keyword) {

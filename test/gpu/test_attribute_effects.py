@@ -9,7 +9,14 @@ from kernels import small
 from pycuda import driver as drv
 from pycuda import gpuarray
 
-from pycuda_coop import AccessPolicyWindow, ProgrammaticEvent, SourceModule, UnsupportedError, _native, capture
+from pycuda_coop import (
+    AccessPolicyWindow,
+    ProgrammaticEvent,
+    SourceModule,
+    UnsupportedError,
+    _native,
+    capture,
+)
 from pycuda_coop._attributes import ATTRIBUTES
 
 pytestmark = pytest.mark.usefixtures("hopper")
@@ -90,7 +97,12 @@ def test_window_is_read_back():
     with capture() as graph:
         small("nothing")(block=1, access_policy_window=window)
     value = ctypes.create_string_buffer(64)
-    assert ctypes.CDLL("libcuda.so.1").cuGraphKernelNodeGetAttribute(ctypes.c_void_p(only_node(graph)), 1, value) == 0
+    assert (
+        ctypes.CDLL("libcuda.so.1").cuGraphKernelNodeGetAttribute(
+            ctypes.c_void_p(only_node(graph)), 1, value
+        )
+        == 0
+    )
     assert struct.unpack_from("PNfii", value) == (int(array.gpudata), 1 << 20, 0.5, 2, 1)
     assert graph.nodes[0].config.access_policy_window is window
 
@@ -148,8 +160,16 @@ def test_launch_completion_event_orders_a_graph():
 def test_grid_sync_with_many_attributes():
     count, seen = gpuarray.zeros(1, np.int32), gpuarray.to_gpu(np.int32([2**30]))
     kernel("count_blocks")(
-        count, seen, block=256, grid="max", cooperative=True, cluster=4, priority=-1,
-        programmatic_stream_serialization=True, mem_sync_domain="remote", mem_sync_domain_map=(0, 2),
+        count,
+        seen,
+        block=256,
+        grid="max",
+        cooperative=True,
+        cluster=4,
+        priority=-1,
+        programmatic_stream_serialization=True,
+        mem_sync_domain="remote",
+        mem_sync_domain_map=(0, 2),
         stream=drv.Stream(),
     )
     assert seen.get()[0] == kernel("count_blocks").get_max_cooperative_grid_size(256, cluster=4)

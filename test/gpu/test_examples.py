@@ -14,7 +14,9 @@ from harness import ROOT, run_python
 EXAMPLES = ROOT / "examples"
 
 
-@pytest.mark.parametrize("name", ["first_kernel", "heat_stencil", "breadth_first_search", "graph_replay"])
+@pytest.mark.parametrize(
+    "name", ["first_kernel", "heat_stencil", "breadth_first_search", "graph_replay"]
+)
 def test_example(name):
     assert "correct" in run_python(EXAMPLES / f"{name}.py").stdout
 
@@ -29,12 +31,20 @@ def test_other_libraries():
     installed = [name for name in ("torch", "cupy") if importlib.util.find_spec(name)]
     if not installed:
         pytest.skip("needs PyTorch or CuPy")
-    assert run_python(EXAMPLES / "other_libraries.py").stdout == "".join(f"{name}: correct\n" for name in installed)
+    assert run_python(EXAMPLES / "other_libraries.py").stdout == "".join(
+        f"{name}: correct\n" for name in installed
+    )
 
 
-@pytest.mark.skipif(not (shutil.which("mpirun") and importlib.util.find_spec("mpi4py")), reason="needs MPI")
+@pytest.mark.skipif(
+    not (shutil.which("mpirun") and importlib.util.find_spec("mpi4py")), reason="needs MPI"
+)
 def test_mpi():
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"} if os.geteuid() == 0 else {}
+    as_root = (
+        {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        if os.geteuid() == 0
+        else {}
+    )
     result = run_python(EXAMPLES / "mpi_sum.py", launcher=("mpirun", "-n", "2"), env=as_root)
     assert re.search("2 ranks.*correct", result.stdout)
 

@@ -31,8 +31,17 @@ def test_every_block_reads_every_other_at_the_largest_grid(form, block, attribut
     seed = np.random.default_rng().integers(2**20, dtype=np.uint32)
     stream = {"stream": drv.Stream()} if form == "prepared_async_call" else {}
     call(
-        kernel, form, written.gpudata, sums.gpudata, seed, format="PPI", grid="max", block=block,
-        cooperative=True, **stream, **attributes,
+        kernel,
+        form,
+        written.gpudata,
+        sums.gpudata,
+        seed,
+        format="PPI",
+        grid="max",
+        block=block,
+        cooperative=True,
+        **stream,
+        **attributes,
     )
     numbers = np.arange(blocks)
     expected = (6 * int(seed) + 3 * numbers) @ (numbers[:, None] + numbers + 1)

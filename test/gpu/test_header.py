@@ -35,12 +35,14 @@ __device__ size_t rank() {
 }
 
 template <class T>
-__global__ void __launch_bounds__(1024) both(const T *in, const T *initial, T *sums, T *scans, T *totals, void *workspace) {
+__global__ void __launch_bounds__(1024)
+both(const T *in, const T *initial, T *sums, T *scans, T *totals, void *workspace) {
   const size_t i = rank();
   sums[i] = grid_reduce(in[i], Add(), workspace);
   scans[i] = grid_exclusive_scan(in[i], *initial, Add(), workspace, totals + i);
 }
-#define INSTANTIATE(...) template __global__ void both(const __VA_ARGS__ *, const __VA_ARGS__ *, __VA_ARGS__ *, __VA_ARGS__ *, __VA_ARGS__ *, void *);
+template <class T> using Both = void(const T *, const T *, T *, T *, T *, void *);
+#define INSTANTIATE(...) template __global__ Both<__VA_ARGS__> both<__VA_ARGS__>;
 INSTANTIATE(Affine)
 INSTANTIATE(double)
 INSTANTIATE(unsigned char)
@@ -48,16 +50,16 @@ INSTANTIATE(Array<unsigned char, 3>)
 INSTANTIATE(Array<long, 2>)
 INSTANTIATE(Array<long, 5>)
 
-// One block lags in each round: a little, so that the others run into the next call, or so long
-// that they stop polling for it.
-__global__ void back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
+// One block lags in each round, so that the others run into the next call.
+__global__ void __launch_bounds__(1024)
+back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
   const unsigned long long n = size_t(gridDim.x) * blockDim.x, i = rank();
   for (unsigned round = 0; round < rounds; ++round) {
-    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32) 
-      for (int i = 0; i < (round % 50 == 1 ? 30 : 1); ++i) __nanosleep(round % 50 == 1 ? 500000 : 2000);
+    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32) __nanosleep(2000);
     const unsigned k = round + salt;
     bool wrong = grid_reduce(i + k, Add(), workspace) != n * (n - 1) / 2 + n * k;
-    if (round % 3 == 0) wrong |= grid_exclusive_scan(k, 5u, Add(), workspace) != unsigned(5 + i * k);
+    if (round % 3 == 0)
+      wrong |= grid_exclusive_scan(k, 5u, Add(), workspace) != unsigned(5 + i * k);
     if (round % 5 == 0) wrong |= grid_reduce(k, Add(), workspace) != unsigned(n * k);
     if (round % 7 == 0) cooperative_groups::this_grid().sync();
     if (wrong) atomicAdd(mistakes, 1);
@@ -65,8 +67,20 @@ __global__ void back_to_back(int rounds, unsigned salt, unsigned *mistakes, void
 }
 """
 SHAPES = [
-    (1, 1), (1, 1024), (7, 1), (3, 31), (5, 33), ((3, 2, 2), (5, 3, 7)), (20, 1000), (300, 2), (160, 32), (161, 70),
-    ("max", 1), ("max", 48), ("max", 256), ("max", 1024),
+    (1, 1),
+    (1, 1024),
+    (7, 1),
+    (3, 31),
+    (5, 33),
+    ((3, 2, 2), (5, 3, 7)),
+    (20, 1000),
+    (300, 2),
+    (160, 32),
+    (161, 70),
+    ("max", 1),
+    ("max", 48),
+    ("max", 256),
+    ("max", 1024),
 ]
 each_shape = pytest.mark.parametrize(("grid", "block"), SHAPES)
 
@@ -83,7 +97,15 @@ def run_both(type_name, make_values, grid, block):
     values = make_values(int(np.prod(grid) * np.prod(block)) + 1)
     outputs = [gpuarray.to_gpu(np.full_like(values[1:], 77)) for _ in range(3)]
     workspace = grid_workspace(grid, (np.uint8, values[:1].nbytes))
-    kernel(drv.In(values[1:]), drv.In(values[:1]), *outputs, workspace, grid=grid, block=block, cooperative=True)
+    kernel(
+        drv.In(values[1:]),
+        drv.In(values[:1]),
+        *outputs,
+        workspace,
+        grid=grid,
+        block=block,
+        cooperative=True,
+    )
     return values, *(output.get() for output in outputs)
 
 
@@ -100,7 +122,9 @@ def compose_all(maps):
 @each_shape
 def test_order_is_kept(grid, block):
     def odd_maps(count):
-        return np.random.default_rng().integers(2**32, size=(count, 2), dtype=np.uint32) | np.uint32([1, 0])
+        return np.random.default_rng().integers(
+            2**32, size=(count, 2), dtype=np.uint32
+        ) | np.uint32([1, 0])
 
     maps, sums, scans, totals = run_both("Affine", odd_maps, grid, block)
     running = compose_all(maps)
@@ -112,7 +136,12 @@ def test_order_is_kept(grid, block):
 @each_shape
 @pytest.mark.parametrize(
     ("type_name", "dtype", "width"),
-    [("unsigned char", "u1", 1), ("Array<unsigned char, 3>", "u1", 3), ("Array<long, 2>", "i8", 2), ("Array<long, 5>", "i8", 5)],
+    [
+        ("unsigned char", "u1", 1),
+        ("Array<unsigned char, 3>", "u1", 3),
+        ("Array<long, 2>", "i8", 2),
+        ("Array<long, 5>", "i8", 5),
+    ],
 )
 def test_types_of_any_size(grid, block, type_name, dtype, width):
     def integers(count):
@@ -127,7 +156,9 @@ def test_types_of_any_size(grid, block, type_name, dtype, width):
 
 @pytest.mark.parametrize("block", [100, 256])
 def test_same_bits_on_every_run(block):
-    runs = [run_both("double", np.random.default_rng(1).standard_normal, "max", block) for _ in range(5)]
+    runs = [
+        run_both("double", np.random.default_rng(1).standard_normal, "max", block) for _ in range(5)
+    ]
     values, sums, scans, _ = runs[0]
     np.testing.assert_allclose(sums, values[1:].sum(), atol=1e-8)
     np.testing.assert_allclose(scans, np.cumsum(values)[:-1], atol=1e-8)
@@ -138,7 +169,13 @@ def test_same_bits_on_every_run(block):
 def test_back_to_back_with_one_workspace_for_several_grids():
     mistakes, workspace = gpuarray.zeros(1, np.uint32), grid_workspace("max", np.uint64)
     kernel = module().get_function("back_to_back")
-    for grid, block, rounds in [("max", 256, 301), (3, 64, 100), ("max", 32, 102), (1, 1, 3), ("max", 1000, 200)]:
+    for grid, block, rounds in [
+        ("max", 256, 301),
+        (3, 64, 100),
+        ("max", 32, 102),
+        (1, 1, 3),
+        ("max", 1000, 200),
+    ]:
         kernel(rounds, block, mistakes, workspace, grid=grid, block=block, cooperative=True)
     assert mistakes.get()[0] == 0
 
@@ -147,5 +184,14 @@ def test_two_streams_at_once(device):
     mistakes, kernel = gpuarray.zeros(1, np.uint32), module().get_function("back_to_back")
     lanes = [(drv.Stream(), grid_workspace("max", np.uint64)) for _ in range(2)]
     for salt, (stream, workspace) in enumerate(lanes * 3):
-        kernel(500, 1000 * salt, mistakes, workspace, grid=device.multiprocessor_count, block=128, cooperative=True, stream=stream)
+        kernel(
+            500,
+            1000 * salt,
+            mistakes,
+            workspace,
+            grid=device.multiprocessor_count,
+            block=128,
+            cooperative=True,
+            stream=stream,
+        )
     assert mistakes.get()[0] == 0

@@ -66,7 +66,10 @@ def test_launch_waits_for_the_producers_stream(wrap):
 
 def test_producer_waits_for_the_launch():
     cupy = pytest.importorskip("cupy")
-    slow_store, ours = SourceModule(SLOW).get_function("slow_store"), cupy.cuda.Stream(non_blocking=True)
+    slow_store, ours = (
+        SourceModule(SLOW).get_function("slow_store"),
+        cupy.cuda.Stream(non_blocking=True),
+    )
     with cupy.cuda.Stream(non_blocking=True):
         x = cupy.zeros(1, cupy.int32)
         slow_store(x, 100, block=1, stream=ours)

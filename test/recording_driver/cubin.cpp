@@ -108,8 +108,8 @@ CUresult read_cubin(const char* image, int ptx_version, Module& module) {
     });
     // The section includes the part that the system reserves.
     const auto shared = static_cast<int>(sections[".nv.shared." + function.name].sh_size);
-    function.attributes[CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] =
-        std::max(0, shared - device_attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK));
+    function.attributes[CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = std::max(
+        0, shared - device_attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK));
     derive_limits(function, ptx_version);
   }
   return CUDA_SUCCESS;

@@ -49,7 +49,9 @@ Context* current_context() {
   return context_stack.empty() || !is_live(context_stack.back()) ? nullptr : context_stack.back();
 }
 
-int device_attribute(int attribute) { return device_attributes[attribute][current_context()->device]; }
+int device_attribute(int attribute) {
+  return device_attributes[attribute][current_context()->device];
+}
 
 extern "C" void recording_set_device_attribute(int device, int attribute, int value) {
   device_attributes[attribute].at(device) = value;

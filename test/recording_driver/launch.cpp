@@ -3,7 +3,6 @@
 
 namespace {
 
-
 // The first driver that knows each attribute, by its id.
 constexpr std::array<int, 19> first_version{0,     11080, 11080, 99990, 11080, 11080, 11080,
                                             11080, 11080, 12000, 12000, 12080, 12030, 12040,
@@ -26,16 +25,17 @@ std::string json(const Size& size) {
 std::string json(const Launch& launch, const char* bytes, bool through_extra) {
   std::string parameters;
   for (const auto& entry : launch.function->parameters) {
-    parameters += (parameters.empty() ? "" : ", ") + hex(bytes + entry.second.first, entry.second.second);
+    parameters +=
+        (parameters.empty() ? "" : ", ") + hex(bytes + entry.second.first, entry.second.second);
   }
   std::string attributes;
   for (unsigned i = 0; i < launch.attribute_count; ++i) {
     attributes += (i == 0 ? "\"" : ", \"") + std::to_string(launch.attributes[i].id) +
                   "\": " + hex(&launch.attributes[i].value, sizeof(CUlaunchAttributeValue));
   }
-  return std::string("{\"entry\": \"") + launch.entry + "\", \"kernel\": \"" + launch.function->name +
-         "\", \"grid\": " + json(launch.grid) + ", \"block\": " + json(launch.block) +
-         ", \"shared\": " + std::to_string(launch.shared) +
+  return std::string("{\"entry\": \"") + launch.entry + "\", \"kernel\": \"" +
+         launch.function->name + "\", \"grid\": " + json(launch.grid) +
+         ", \"block\": " + json(launch.block) + ", \"shared\": " + std::to_string(launch.shared) +
          ", \"stream\": " + std::to_string(reinterpret_cast<uintptr_t>(launch.stream)) +
          ", \"through_extra\": " + (through_extra ? "true" : "false") + ", \"parameters\": [" +
          parameters + "], \"attributes\": {" + attributes + "}}";
@@ -43,10 +43,12 @@ std::string json(const Launch& launch, const char* bytes, bool through_extra) {
 
 CUresult check_sizes(const Launch& launch, bool cooperative) {
   for (int axis = 0; axis < 3; ++axis) {
-    REQUIRE(launch.grid[axis] - 1 < 1U * device_attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis),
-            INVALID_VALUE);
-    REQUIRE(launch.block[axis] - 1 < 1U * device_attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis),
-            INVALID_VALUE);
+    REQUIRE(
+        launch.grid[axis] - 1 < 1U * device_attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis),
+        INVALID_VALUE);
+    REQUIRE(
+        launch.block[axis] - 1 < 1U * device_attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis),
+        INVALID_VALUE);
   }
   REQUIRE(volume(launch.block) <= 1024, INVALID_VALUE);
   TRY(check_cluster(launch));
@@ -60,7 +62,8 @@ CUresult check_sizes(const Launch& launch, bool cooperative) {
       limits[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES], 49152,
       device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   const unsigned mode = launch.word(shared_mode_attribute);
-  REQUIRE(mode < shared_by_mode.size() && launch.shared <= 1U * shared_by_mode[mode], INVALID_VALUE);
+  REQUIRE(mode < shared_by_mode.size() && launch.shared <= 1U * shared_by_mode[mode],
+          INVALID_VALUE);
   REQUIRE(volume(launch.block) <= size_t{1} * limits[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK],
           LAUNCH_OUT_OF_RESOURCES);
   return CUDA_SUCCESS;
@@ -79,7 +82,7 @@ CUresult check_attributes(const Launch& launch) {
   for (const int id : {int{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT}, completion_event_attribute}) {
     if (const Event* event = event_of(launch, id)) {
       REQUIRE(is_live(event), INVALID_HANDLE);
-      REQUIRE((event->flags & CU_EVENT_DISABLE_TIMING) != 0, INVALID_VALUE);
+      REQUIRE((event->flags & CU_EVENT_DISABLE_TIMING) != 0, NOT_SUPPORTED);
     }
   }
   const CUlaunchAttributeValue* window = launch.find(CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW);
@@ -121,14 +124,16 @@ void finish_capture(const Launch& launch, Node* node) {
 }
 
 CUresult take(const Launch& launch, bool cooperative, void** pointers, void** extra) {
-  REQUIRE(is_live(launch.function) && launch.function->context == current_context(), INVALID_HANDLE);
+  REQUIRE(is_live(launch.function) && launch.function->context == current_context(),
+          INVALID_HANDLE);
   TRY(check_stream(launch.stream));
   TRY(check_attributes(launch));
   TRY(check_sizes(launch, cooperative));
   static std::array<char, 32764> bytes;
   TRY(gather(*launch.function, pointers, extra, bytes.data()));
 
-  const bool capturing = !is_default(launch.stream) && as_stream(launch.stream)->position.capture != 0;
+  const bool capturing =
+      !is_default(launch.stream) && as_stream(launch.stream)->position.capture != 0;
   REQUIRE(capturing || launch.find(device_updatable_attribute) == nullptr, INVALID_VALUE);
   if (!capturing) {
     // Nothing is allocated here unless a test is recording, so that tests can count allocations.

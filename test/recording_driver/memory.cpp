@@ -22,7 +22,8 @@ CUresult release(char* address) {
   return CUDA_SUCCESS;
 }
 
-CUresult copy(const char* entry, void* to, const void* from, size_t size, CUstream stream = nullptr) {
+CUresult copy(const char* entry, void* to, const void* from, size_t size,
+              CUstream stream = nullptr) {
   Node* captured = nullptr;
   TRY(add_work(stream, Node{CU_GRAPH_NODE_TYPE_MEMCPY, {}, {}, {}}, &captured));
   if (captured == nullptr && size != 0) std::memmove(to, from, size);

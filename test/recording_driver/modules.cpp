@@ -133,6 +133,7 @@ API(cuFuncSetCacheConfig, Function* function, CUfunc_cache cache) {
 API(cuFuncSetBlockShape, Function* function, int x, int y, int z) {
   ENTER_WITH(function);
   REQUIRE(x > 0 && y > 0 && z > 0, INVALID_VALUE);
-  REQUIRE(int64_t{x} * y * z <= function->attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK], INVALID_VALUE);
+  REQUIRE(int64_t{x} * y * z <= function->attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK],
+          INVALID_VALUE);
   return CUDA_SUCCESS;
 }

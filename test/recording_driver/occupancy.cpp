@@ -70,6 +70,10 @@ Size cluster_of(const Launch& launch) {
 
 CUresult check_cluster(const Launch& launch) {
   const Size cluster = cluster_of(launch);
+  if (const CUlaunchAttributeValue* preferred = launch.find(preferred_cluster_attribute)) {
+    REQUIRE(volume(cluster) != 0 && launch.grid[0] % preferred->clusterDim.x == 0,
+            INVALID_CLUSTER_SIZE);
+  }
   if (volume(cluster) == 0) return CUDA_SUCCESS;
   const Size compiled = compiled_cluster(*launch.function);
   REQUIRE(volume(compiled) == 0 || compiled == cluster, INVALID_CLUSTER_SIZE);
@@ -101,7 +105,8 @@ API(cuOccupancyMaxPotentialBlockSize, int* grid, int* block, Function* function,
   ENTER_WITH(function);
   int best = 0;
   for (int threads = limit != 0 ? limit : 1024; threads > 0; threads = (threads - 1) / 32 * 32) {
-    const auto blocks = static_cast<int>(blocks_per_multiprocessor(query(function, threads, shared)));
+    const auto blocks =
+        static_cast<int>(blocks_per_multiprocessor(query(function, threads, shared)));
     if (blocks * threads <= best) continue;
     best = blocks * threads;
     *block = threads;
@@ -123,6 +128,7 @@ API(cuOccupancyMaxPotentialClusterSize, int* size, Function* function,
     const CUlaunchConfig* config) {
   ENTER_WITH(function);
   const size_t compiled = volume(compiled_cluster(*function));
-  *size = static_cast<int>(compiled != 0 ? compiled : largest_cluster(launch_from("", function, *config)));
+  *size = static_cast<int>(compiled != 0 ? compiled
+                                         : largest_cluster(launch_from("", function, *config)));
   return CUDA_SUCCESS;
 }

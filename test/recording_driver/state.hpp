@@ -14,7 +14,7 @@
 #include <vector>
 
 // Exports the symbol as spelled, whatever cuda.h's macros and declarations make of that name.
-#define API(name, ...)                          \
+#define API(name, ...)                         \
   CUresult api_##name(__VA_ARGS__) asm(#name); \
   CUresult api_##name(__VA_ARGS__)
 
@@ -37,6 +37,7 @@
   if (const CUresult failure = (call)) return failure
 
 // Attributes that the toolkit's cuda.h may be too old to name.
+constexpr int preferred_cluster_attribute = 11;
 constexpr int completion_event_attribute = 12;
 constexpr int device_updatable_attribute = 13;
 constexpr int cluster_mode_attribute = 17;

@@ -1,0 +1,42 @@
+"""What must hold for any input to our parsers. tools/fuzz.py and test_parsers.py both use these."""
+
+from contextlib import suppress
+
+from pycuda import _pvt_struct
+
+from pycuda_coop import _fatbin, _names, _ptx, parse_format
+from pycuda_coop._errors import LogicError
+
+
+def check_format(data):
+    try:
+        items = parse_format(data + b" 0s")
+    except _pvt_struct.error as error:
+        if "too long" in str(error) or b"\0" in data:  # PyCUDA has no limit, and stops at a NUL.
+            return
+        items = None
+    try:
+        size = _pvt_struct.calcsize(data.replace(b"e", b"h") + b" 0s")
+    except (_pvt_struct.error, MemoryError):
+        size = None
+    assert size == (None if items is None else items[-1].offset)
+
+
+def check_compiler_output(data):
+    """`data` may be a fatbin, PTX or a symbol."""
+    text = data.decode("latin-1")
+    for ptx in (_ptx.Ptx(text), _ptx.for_device(_fatbin.ptx_texts(data), (9, 0))):
+        if ptx is None:
+            continue
+        for kernel in ptx.kernels:
+            assert ptx.syncs_grid(kernel) in (True, False, None)
+            for category, size in ptx.parameters(kernel):
+                # The extension relies on these sizes.
+                sizes = {"?": (0, 1, 2, 4, 8), "f": (2, 4, 8), "p": (8,)}.get(
+                    category.value, (1, 2, 4, 8)
+                )
+                assert size in sizes
+        symbols = [*ptx.kernels, *ptx.variables]
+        with suppress(LogicError):
+            assert _names.Symbols("kernel", symbols).find(text[-40:]) in symbols
+    _names.display_name(data[:200])

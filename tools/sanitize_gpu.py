@@ -1,0 +1,43 @@
+"""Runs the header's tests and the examples under compute-sanitizer's memcheck and racecheck.
+
+Arguments, if any, choose the programs by name.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from common import ROOT
+
+PROGRAMS = {
+    "header": ["-m", "pytest", "-q", "test/gpu/test_header.py"],
+    **{path.stem: [str(path)] for path in sorted(ROOT.glob("examples/*.py"))},
+}
+
+
+def check(tool: str, name: str) -> bool:
+    # MPI and the other libraries probe the driver with calls that are meant to fail.
+    options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+    start = time.monotonic()
+    result = subprocess.run(
+        ["compute-sanitizer", *options, sys.executable, *PROGRAMS[name]],
+        cwd=ROOT,
+        env={**os.environ, "TEST_DRIVER": "real"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    shown = result.stdout[-2000:] if result.returncode else result.stdout.splitlines()[-1]
+    print(f"{tool:10}{name:22}{time.monotonic() - start:4.0f} s  {shown}", flush=True)
+    return result.returncode == 0
+
+
+if __name__ == "__main__":
+    jobs = [(tool, name) for name in sys.argv[1:] or PROGRAMS for tool in ("memcheck", "racecheck")]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        sys.exit(0 if all(list(pool.map(lambda job: check(*job), jobs))) else 1)
