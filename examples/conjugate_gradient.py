@@ -149,9 +149,12 @@ class Solver:
 def parse_problem(argv: list[str] | None = None) -> tuple[Any, np.ndarray, int]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("matrix", nargs="?", type=Path, help="a Matrix Market file")
+    parser.add_argument("--side", type=int, default=300, help="of the Poisson matrix's square")
     parser.add_argument("--max-iterations", type=int, help="default: ten times the rows")
     options = parser.parse_args(argv)
-    matrix = read_matrix(options.matrix) if options.matrix else poisson_matrix(300)
+    if options.side < 2:
+        parser.error("--side must be at least 2")
+    matrix = read_matrix(options.matrix) if options.matrix else poisson_matrix(options.side)
     b = matrix @ np.ones(matrix.shape[0])
     if not b.any():
         sys.exit(f"{options.matrix}: the matrix is singular: each of its rows sums to zero")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,20 +15,19 @@ from pycuda import gpuarray
 import pycuda_coop
 
 RATE = 0.2
-STEPS = 200
 TEMPLATE = Template(Path(__file__).with_suffix(".cu.mako").read_text())
 # The side of the field, the tile's width and height, cells per thread, blocks per multiprocessor.
 SHAPES = [(256, 32, 32, 4, 1), (1024, 128, 64, 16, 1), (2048, 128, 128, 32, 2)]
 
 
-def on_host(field: np.ndarray) -> np.ndarray:
+def on_host(field: np.ndarray, steps: int) -> np.ndarray:
     """All steps at once: on a periodic field, each step scales every Fourier mode."""
     waves = 2 * np.cos(2 * np.pi * np.fft.fftfreq(len(field))) - 2
     per_step = 1 + RATE * (waves[:, None] + waves[None, :])
-    return np.fft.ifft2(np.fft.fft2(field.astype(np.float64)) * per_step**STEPS).real
+    return np.fft.ifft2(np.fft.fft2(field.astype(np.float64)) * per_step**steps).real
 
 
-def compare(n: int, width: int, height: int, strip: int, resident: int) -> None:
+def compare(steps: int, n: int, width: int, height: int, strip: int, resident: int) -> None:
     source = TEMPLATE.render(
         n=n, width=width, height=height, strip=strip, rate=RATE, blocks_per_multiprocessor=resident
     )
@@ -41,16 +41,16 @@ def compare(n: int, width: int, height: int, strip: int, resident: int) -> None:
         return
 
     initial = np.random.default_rng(n).random((n, n), np.float32)
-    expected = on_host(initial)
+    expected = on_host(initial, steps)
     field, spare = gpuarray.to_gpu(initial), gpuarray.to_gpu(initial)
     edges = gpuarray.empty((2, *tiles, 2 * (width + height)), np.float32)
     step_config = pycuda_coop.LaunchConfig(block=(128, 4), grid=(n // 128, n // 4))
 
     def in_one_launch() -> None:
-        all_steps(field, edges, STEPS, block=block, grid=tiles, shared=shared, cooperative=True)
+        all_steps(field, edges, steps, block=block, grid=tiles, shared=shared, cooperative=True)
 
     def launch_per_step() -> None:
-        for _ in range(STEPS // 2):
+        for _ in range(steps // 2):
             one_step(field, spare, config=step_config)
             one_step(spare, field, config=step_config)
 
@@ -65,15 +65,21 @@ def compare(n: int, width: int, height: int, strip: int, resident: int) -> None:
         pycuda.autoinit.context.synchronize()
         seconds = time.perf_counter() - start
         np.testing.assert_allclose(field.get(), expected, atol=1e-5)
-        return 1e6 * seconds / STEPS
+        return 1e6 * seconds / steps
 
     ways = (in_one_launch, launch_per_step, graph.launch)
     times = [np.median([microseconds_per_step(way) for _ in range(5)]) for way in ways]
     print(f"{n:>6}" + "".join(f"{microseconds:>17.2f}" for microseconds in times))
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--steps", type=int, default=200)
+options = parser.parse_args()
+if options.steps < 2 or options.steps % 2:
+    parser.error("--steps must be positive and even, since two fields take turns")
+
 print(f"Microseconds per step on {pycuda.autoinit.device.name()}")
 print(f"{'side':>6}{'one launch':>17}{'launch per step':>17}{'graph':>17}")
 for shape in SHAPES:
-    compare(*shape)
+    compare(options.steps, *shape)
 print("Every run matched NumPy: correct")

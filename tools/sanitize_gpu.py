@@ -19,12 +19,25 @@ PROGRAMS = {
 }
 
 
+def arguments_for(tool: str, name: str) -> list[str]:
+    """Less work, since barriers over a full grid are very slow under these tools."""
+    if name == "header" and tool == "racecheck":
+        return ["-k", "not max and not same_bits and not two_streams"]
+    return {"conjugate_gradient": ["--side=40"], "heat_stencil": ["--steps=4"]}.get(name, [])
+
+
 def check(tool: str, name: str) -> bool:
     # MPI and the other libraries probe the driver with calls that are meant to fail.
     options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
     start = time.monotonic()
     result = subprocess.run(
-        ["compute-sanitizer", *options, sys.executable, *PROGRAMS[name]],
+        [
+            "compute-sanitizer",
+            *options,
+            sys.executable,
+            *PROGRAMS[name],
+            *arguments_for(tool, name),
+        ],
         cwd=ROOT,
         env={**os.environ, "TEST_DRIVER": "real"},
         stdout=subprocess.PIPE,

@@ -1,13 +1,32 @@
-// Private to pycuda_coop.cuh: how blocks tell each other their totals. Each writes its own, the
-// grid syncs, and each reads them all.
+// Private to pycuda_coop.cuh: how blocks tell each other their totals.
+//
+// The totals travel while the barrier is under way, which does not order them. So each 32-bit word
+// goes with the number of its call, in one 64-bit store, and readers wait for that number.
+//
+// Every instruction here is paid for by each block of a multiprocessor in turn, and a spilled
+// register costs more than a trip to L2. Measure a change with benchmarks/grid_reduce.py.
 #pragma once
 
 #include <cooperative_groups.h>
 
 #include <cassert>
 #include <type_traits>
+#include <utility>
 
 #include "pycuda_coop_warp.cuh"
+
+#if __CUDA_ARCH__ >= 700
+#define PYCUDA_COOP_COHERENT ".relaxed.gpu"
+#else
+#define PYCUDA_COOP_COHERENT ".volatile"
+#endif
+
+// The trap also tells the compiler that it need keep no register across the assert.
+#define PYCUDA_COOP_REQUIRE(condition, message) \
+  if (!(condition)) {                           \
+    assert(!message);                           \
+    __trap();                                   \
+  }
 
 namespace pycuda_coop {
 namespace detail {
@@ -15,121 +34,205 @@ namespace detail {
 // Two halves follow this header. Calls use them in turn, so that a block which runs ahead does not
 // overwrite what a slower one is still reading.
 struct alignas(8) workspace_header {
-  unsigned half_in_use;
-  unsigned half_bytes;
+  unsigned call;
+  unsigned half_cells;
 };
 constexpr unsigned header_bytes = 256;
 
-__device__ __forceinline__ unsigned blocks_in_grid() { return gridDim.x * gridDim.y * gridDim.z; }
+// Eight bytes of a value: each of the two holds four, and the tag.
+using cell = ulonglong2;
 
-__device__ __forceinline__ unsigned block_rank() {
-  return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-}
-
-// The part of a combined range that each reading warp found. It lives in shared memory.
-template <class T>
-struct readings {
-  storage<T, warp_size> of_warp;
-  unsigned count;
-
-  // Needs a block sync after the reading.
-  template <class Op>
-  __device__ __forceinline__ T append_to(T result, unsigned first, Op& op) {
-#pragma unroll 1
-    for (unsigned i = first; i < count; ++i) result = op(result, of_warp[i]);
-    return result;
-  }
-};
-
+// One warp's view of a call's slots. Lane 0 holds the values.
+//
+// Each block has a slot. Blocks form groups of 32, whose first combines their totals into a slot
+// of the group, so that no block need read them all.
 template <class T>
 class exchange {
   static_assert(std::is_trivially_copyable<T>::value, "values travel between threads as bytes");
 
  public:
-  // Make it first, so that the block's own work hides the wait for the header.
-  __device__ __forceinline__ explicit exchange(void* workspace)
-      : workspace_(static_cast<workspace_header*>(workspace)) {
-    if (thread_rank() == 0) header_ = *workspace_;
+  __device__ __forceinline__ exchange(void* workspace, workspace_header header)
+      : workspace_(static_cast<cell*>(workspace)),
+        half_(header_bytes / sizeof(cell) + header.call % 2 * header.half_cells),
+        call_(header.call) {}
+
+  // Call it during the barrier. Returns false if this block leads a group that is slow to arrive.
+  template <class Warp, class Op>
+  __device__ __forceinline__ bool publish(Warp warp, const T& total, unsigned half_cells,
+                                          Op& op) const {
+    PYCUDA_COOP_REQUIRE((blocks() + groups()) * cells <= half_cells,
+                        "this is no grid_workspace, or it was made for a smaller dtype");
+    if (warp.lane == 0) write(block(), total);
+    return groups() == 1 || block() % warp_size != 0 || lead_group(warp, brief_patience, op);
   }
 
-  // Publishes thread 0's `total`, and syncs the grid.
-  __device__ __forceinline__ void publish(const T& total) {
-    if (thread_rank() == 0) {
-      if (slot_of(block_rank()) >= header_.half_bytes / sizeof(T)) {
-        assert(!"this is no grid_workspace, or it was made for a smaller dtype");
-        __trap();  // Also tells the compiler that it need keep no register across the assert.
-      }
-      offset() = header_bytes + header_.half_in_use * header_.half_bytes;
-      slots()[slot_of(block_rank())] = total;
-    }
-    cooperative_groups::this_grid().sync();
-    // Every block writes the same value, so each finds it at its next call, however far ahead.
-    if (thread_rank() == 0) workspace_->half_in_use = offset() == header_bytes ? 1 : 0;
-  }
-
-  // Combines the totals of the first `count` blocks, a stretch of them to each of a few warps.
-  template <class Op>
-  __device__ __forceinline__ void read(unsigned count, readings<T>& found, Op& op) const {
-    const unsigned whole_warps = threads_in_block() / warp_size;
-    unsigned stretch = chunk;
-    while (stretch * max(whole_warps, 1) < count) stretch += chunk;
-    const unsigned begin = thread_rank() / warp_size * stretch;
-    if (count == 0 && thread_rank() == 0) found.count = 0;
-    if (begin >= count) return;
-
-    const unsigned end = min(begin + stretch, count);
-    if (whole_warps != 0) {
-      read_stretch(whole_warp(), begin, end, found.of_warp[thread_rank() / warp_size], op);
-    } else {
-      read_stretch(short_warp(), begin, end, found.of_warp[0], op);
-    }
-    if (end == count && thread_rank() % warp_size == 0) found.count = thread_rank() / warp_size + 1;
-  }
-
- private:
-  // Each lane combines this many neighbouring totals, whose loads are in flight together.
-  static constexpr unsigned share = sizeof(T) <= 8 ? 5 : sizeof(T) <= 16 ? 3 : 1;
-  static constexpr unsigned chunk = share * warp_size;
-
-  // A lane's totals lie 32 slots apart, so that each load of a warp is contiguous.
-  static __device__ unsigned slot_of(unsigned block) {
-    const unsigned lane = block / share;
-    return lane / warp_size * chunk + block % share * warp_size + lane % warp_size;
-  }
-
-  static __device__ unsigned& offset() {
-    __shared__ unsigned of_half_in_use;
-    return of_half_in_use;
-  }
-  __device__ T* slots() const {
-    return reinterpret_cast<T*>(reinterpret_cast<char*>(workspace_) + offset());
+  // The methods below are for use behind the barrier, when nothing can be late any more.
+  template <class Warp, class Op>
+  __device__ __forceinline__ void lead_slow_group(Warp warp, Op& op) const {
+    require_arrival(lead_group(warp, patience, op));
   }
 
   template <class Warp, class Op>
-  __device__ __forceinline__ void read_stretch(Warp warp, unsigned begin, unsigned end, T& result,
-                                               Op& op) const {
-#pragma unroll 1
-    for (unsigned first = begin; first < end; first += share * warp.lanes) {
-      const unsigned block = first + share * warp.lane;
-      const T* mine = slots() + slot_of(block < end ? block : first);
-      storage<T, share> totals;
+  __device__ __forceinline__ T total(Warp warp, Op& op) const {
+    storage<T> result{};
+    const unsigned begin = groups() == 1 ? 0 : blocks();
+    const unsigned count = groups() == 1 ? blocks() : groups();
+    require_arrival(gather(warp, begin, count, result[0], false, patience, op));
+    return result[0];
+  }
+
+  // Combines `result` with the totals of the blocks before this one.
+  template <class Warp, class Op>
+  __device__ __forceinline__ T prefix(Warp warp, T result, Op& op) const {
+    const unsigned in_group = block() % warp_size;
+    require_arrival(gather(warp, blocks(), block() / warp_size, result, true, patience, op) &&
+                    gather(warp, block() - in_group, in_group, result, true, patience, op));
+    return result;
+  }
+
+ private:
+  static constexpr unsigned cells = (sizeof(T) + 7) / 8;
+  // In polls. The second is some seconds, and keeps a misused workspace from hanging the GPU.
+  static constexpr unsigned brief_patience = 64;
+  static constexpr unsigned patience = 1u << 24;
+
+  static __device__ unsigned blocks() { return gridDim.x * gridDim.y * gridDim.z; }
+  static __device__ unsigned block() {
+    return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+  }
+  static __device__ unsigned groups() { return (blocks() + warp_size - 1) / warp_size; }
+
+  static __device__ __forceinline__ void require_arrival(bool arrived) {
+    PYCUDA_COOP_REQUIRE(arrived, "two launches are using one grid_workspace at once");
+  }
+
+  __device__ __forceinline__ size_t address(unsigned slot, unsigned index) const {
+    return __cvta_generic_to_global(workspace_ + (half_ + slot * cells) + index);
+  }
+
+  __device__ __forceinline__ void write(unsigned slot, const T& value) const {
+    const unsigned long long tag = static_cast<unsigned long long>(call_) << 32;
+    unsigned words[2 * cells] = {};
+    memcpy(words, &value, sizeof(T));
 #pragma unroll
-      for (unsigned i = 0; i < share; ++i) {
-        if (i == 0 || block + i < end) totals[i] = mine[i * warp_size];
-      }
-      T sum = totals[0];
-#pragma unroll
-      for (unsigned i = 1; i < share; ++i) {
-        if (block + i < end) sum = op(sum, totals[i]);
-      }
-      sum = reduce(warp, sum, min(+warp.lanes, (end - first + share - 1) / share), op);
-      if (warp.lane == 0) result = first == begin ? sum : T(op(result, sum));
+    for (unsigned i = 0; i < cells; ++i) {
+      asm volatile("st" PYCUDA_COOP_COHERENT ".global.v2.u64 [%0], {%1, %2};"
+                   :
+                   : "l"(address(slot, i)), "l"(tag | words[2 * i]), "l"(tag | words[2 * i + 1])
+                   : "memory");
     }
   }
 
-  workspace_header* workspace_;
-  workspace_header header_{};
+  // Returns whether the slot holds this call's value.
+  __device__ __forceinline__ bool read(unsigned slot, T& value) const {
+    cell loaded[cells];
+#pragma unroll
+    for (unsigned i = 0; i < cells; ++i) {
+      asm volatile("ld" PYCUDA_COOP_COHERENT ".global.v2.u64 {%0, %1}, [%2];"
+                   : "=l"(loaded[i].x), "=l"(loaded[i].y)
+                   : "l"(address(slot, i))
+                   : "memory");
+    }
+    unsigned words[2 * cells];
+    unsigned stale = 0;
+#pragma unroll
+    for (unsigned i = 0; i < cells; ++i) {
+      words[2 * i] = unsigned(loaded[i].x);
+      words[2 * i + 1] = unsigned(loaded[i].y);
+      stale |= (unsigned(loaded[i].x >> 32) ^ call_) | (unsigned(loaded[i].y >> 32) ^ call_);
+    }
+    memcpy(&value, words, sizeof(T));
+    return stale == 0;
+  }
+
+  template <class Warp, class Op>
+  __device__ __forceinline__ bool lead_group(Warp warp, unsigned polls, Op& op) const {
+    storage<T> total{};
+    const unsigned members = min(warp_size, blocks() - block());
+    if (!gather(warp, block(), members, total[0], false, polls, op)) return false;
+    if (warp.lane == 0) write(blocks() + block() / warp_size, total[0]);
+    return true;
+  }
+
+  // Combines the values of `count` slots from `begin` on, behind `result` if `extend` is set.
+  template <class Warp, class Op>
+  __device__ __forceinline__ bool gather(Warp warp, unsigned begin, int count, T& result,
+                                         bool extend, unsigned polls, Op& op) const {
+#pragma unroll 1
+    for (; count > 0; begin += warp.lanes, count -= warp.lanes, extend = true) {
+      storage<T> value;
+      const unsigned slot = begin + min(int(warp.lane), count - 1);
+#pragma unroll 1
+      while (!__all_sync(warp.mask, read(slot, value[0]))) {
+        if (--polls == 0) return false;
+      }
+      const int above = count - int(warp.lane);
+      const T sum = reduce(warp, value[0], op, [&](int step) { return step < above; });
+      result = extend && warp.lane == 0 ? T(op(result, sum)) : sum;
+    }
+    return true;
+  }
+
+  cell* workspace_;
+  unsigned half_;
+  unsigned call_;
 };
+
+// One warp talks to the other blocks. Warp 0 is left to poll the barrier, if there is another; in
+// a block with no whole warp, one thread does the work.
+__device__ __forceinline__ bool is_worker(unsigned rank) {
+  const unsigned threads = threads_in_block();
+  return rank - (threads >= 2 * warp_size ? warp_size : 0) < (threads >= warp_size ? warp_size : 1);
+}
+
+template <class Use>
+__device__ __forceinline__ void as_worker(unsigned rank, Use use) {
+  if (!is_worker(rank)) return;
+  if (__builtin_expect(threads_in_block() >= warp_size, true)) {
+    use(whole_warp{rank % warp_size});
+  } else {
+    use(lone_thread());
+  }
+}
+
+// Read it first, so that the block's own work hides the wait.
+__device__ __forceinline__ workspace_header read_header(unsigned rank, void* workspace) {
+  return is_worker(rank) ? *static_cast<workspace_header*>(workspace) : workspace_header{};
+}
+
+// A grid barrier. During it, the worker publishes `block_total(warp)`; behind it, the worker calls
+// `finish(warp, exchange)`, and then the block syncs.
+template <class T, class Op, class BlockTotal, class Finish>
+__device__ __forceinline__ void across_blocks(unsigned rank, workspace_header header,
+                                              void* workspace, Op& op, BlockTotal block_total,
+                                              Finish finish) {
+  const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+#if CUDART_VERSION >= 12040
+  auto token = grid.barrier_arrive();
+#else
+  __syncthreads();
+#endif
+  const exchange<T> blocks(workspace, header);
+  bool published = true;
+  as_worker(rank, [&](auto warp) {
+    published = blocks.publish(warp, block_total(warp), header.half_cells, op);
+  });
+#if CUDART_VERSION >= 12040
+  grid.barrier_wait(std::move(token));
+#else
+  grid.sync();
+#endif
+  as_worker(rank, [&](auto warp) {
+    if (!published) blocks.lead_slow_group(warp, op);
+    finish(warp, blocks);
+    // Every block writes the same number, so each finds it at its next call, however far ahead.
+    if (warp.lane == 0) static_cast<workspace_header*>(workspace)->call = header.call + 1;
+  });
+  __syncthreads();
+}
 
 }  // namespace detail
 }  // namespace pycuda_coop
+
+#undef PYCUDA_COOP_COHERENT
+#undef PYCUDA_COOP_REQUIRE

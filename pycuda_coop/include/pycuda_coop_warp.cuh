@@ -29,30 +29,41 @@ __device__ __forceinline__ unsigned warps_in_block() {
   return (threads_in_block() + warp_size - 1) / warp_size;
 }
 
+// The empty asm keeps what is derived from the rank inside the caller's loop. Hoisted out of it,
+// each such value would hold a register throughout.
 __device__ __forceinline__ unsigned thread_rank() {
-  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  asm volatile("" : "+r"(rank));
+  return rank;
 }
 
 // With constants for its size and mask, the usual case needs far fewer instructions.
 struct whole_warp {
   static constexpr unsigned lanes = warp_size;
   static constexpr unsigned mask = 0xffffffffu;
-  unsigned lane = thread_rank() % warp_size;
+  unsigned lane;
 };
 
 // The last warp of a block whose size is no multiple of 32.
 struct short_warp {
-  unsigned lanes = threads_in_block() % warp_size;
-  unsigned mask = (1u << lanes) - 1;
-  unsigned lane = thread_rank() % warp_size;
+  unsigned lane;
+  unsigned lanes;
+  unsigned mask;
+};
+
+struct lone_thread {
+  static constexpr unsigned lanes = 1;
+  static constexpr unsigned mask = 1;
+  static constexpr unsigned lane = 0;
 };
 
 template <class Use>
-__device__ __forceinline__ void with_own_warp(Use use) {
-  if ((thread_rank() | (warp_size - 1)) < threads_in_block()) {
-    use(whole_warp());
+__device__ __forceinline__ void with_own_warp(unsigned rank, Use use) {
+  if (__builtin_expect((rank | (warp_size - 1)) < threads_in_block(), true)) {
+    use(whole_warp{rank % warp_size});
   } else {
-    use(short_warp());
+    const unsigned lanes = threads_in_block() - (rank - rank % warp_size);
+    use(short_warp{rank % warp_size, lanes, (1u << lanes) - 1});
   }
 }
 
@@ -77,16 +88,22 @@ __device__ __forceinline__ T from_below(const Warp& warp, T value, unsigned step
   return shuffled(value, [&](unsigned word) { return __shfl_up_sync(warp.mask, word, step); });
 }
 
-// Lane 0 gets the result for the first `count` lanes.
-template <class Warp, class T, class Op>
-__device__ __forceinline__ T reduce(const Warp& warp, T value, unsigned count, Op& op) {
+// Lane 0 gets the result. `has_value(step)` says whether the lane that far above takes part.
+template <class Warp, class T, class Op, class HasValue>
+__device__ __forceinline__ T reduce(const Warp& warp, T value, Op& op, HasValue has_value) {
 #pragma unroll
   for (unsigned step = 1; step < warp_size; step *= 2) {
     const T next =
         shuffled(value, [&](unsigned word) { return __shfl_down_sync(warp.mask, word, step); });
     // In a whole warp, lanes past the end get their own value back, and their results go unused.
-    if (count == warp_size || warp.lane + step < count) value = op(value, next);
+    if ((warp.lanes == warp_size || warp.lane + step < warp.lanes) && has_value(step))
+      value = op(value, next);
   }
+  return value;
+}
+
+template <class T, class Op, class HasValue>
+__device__ __forceinline__ T reduce(const lone_thread&, T value, Op&, HasValue) {
   return value;
 }
 

@@ -50,12 +50,14 @@ INSTANTIATE(Array<unsigned char, 3>)
 INSTANTIATE(Array<long, 2>)
 INSTANTIATE(Array<long, 5>)
 
-// One block lags in each round, so that the others run into the next call.
+// One block lags in each round: a little, so that the others run into the next call, or so long
+// that its group's leader stops polling for it.
 __global__ void __launch_bounds__(1024)
 back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
   const unsigned long long n = size_t(gridDim.x) * blockDim.x, i = rank();
   for (unsigned round = 0; round < rounds; ++round) {
-    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32) __nanosleep(2000);
+    if (blockIdx.x == round * 7 % gridDim.x && threadIdx.x % 64 < 32)
+      __nanosleep(round % 10 == 1 ? 500000 : 2000);
     const unsigned k = round + salt;
     bool wrong = grid_reduce(i + k, Add(), workspace) != n * (n - 1) / 2 + n * k;
     if (round % 3 == 0)
@@ -75,8 +77,8 @@ SHAPES = [
     ((3, 2, 2), (5, 3, 7)),
     (20, 1000),
     (300, 2),
-    (160, 32),
-    (161, 70),
+    (32, 32),
+    (33, 70),
     ("max", 1),
     ("max", 48),
     ("max", 256),
@@ -166,16 +168,18 @@ def test_same_bits_on_every_run(block):
     assert len({b"".join(array.tobytes() for array in run) for run in runs}) == 1
 
 
-def test_back_to_back_with_one_workspace_for_several_grids():
+@pytest.mark.parametrize(
+    "launches",
+    [
+        [(3, 64, 100), (1, 1, 3), (40, 100, 31), (34, 7, 12)],
+        [("max", 256, 301), (3, 64, 100), ("max", 32, 102), (1, 1, 3), ("max", 1000, 200)],
+    ],
+    ids=["small", "max"],
+)
+def test_back_to_back_with_one_workspace_for_several_grids(launches):
     mistakes, workspace = gpuarray.zeros(1, np.uint32), grid_workspace("max", np.uint64)
     kernel = module().get_function("back_to_back")
-    for grid, block, rounds in [
-        ("max", 256, 301),
-        (3, 64, 100),
-        ("max", 32, 102),
-        (1, 1, 3),
-        ("max", 1000, 200),
-    ]:
+    for grid, block, rounds in launches:
         kernel(rounds, block, mistakes, workspace, grid=grid, block=block, cooperative=True)
     assert mistakes.get()[0] == 0
 
