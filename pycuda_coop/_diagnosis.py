@@ -49,9 +49,8 @@ def _launch_error(
     reported = driver_error(entry, result)
     kernel = _native.kernel_name(function)
     cause: Exception | None = None
-    with suppress(
-        drv.Error
-    ):  # If questions fail too, the driver's own words are the best there is.
+    # If questions fail too, the driver's own words are the best there is.
+    with suppress(drv.Error):
         if result in _CONTEXT_FAULTS:
             cause = LogicError(f'cannot launch "{kernel}": {_context_fault(config, stream)}.')
         elif result in _REQUEST_FAULTS:

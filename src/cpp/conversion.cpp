@@ -40,9 +40,8 @@ void convert_to_integer(const Call& call, size_t index, TypeInfo given, Paramete
 
 bool store_within_range(char* bytes, size_t size, double number) {
   if (size == 2) return store_half(bytes, number);
-  const auto narrow = static_cast<float>(number);
-  copy_scalar(bytes, size == sizeof narrow ? static_cast<const void*>(&narrow) : &number, size);
-  return size == sizeof number || std::isinf(narrow) == std::isinf(number);
+  store_real(bytes, size, number);
+  return size == sizeof number || std::isinf(static_cast<float>(number)) == std::isinf(number);
 }
 
 void convert_to_floating(const Call& call, size_t index, TypeInfo given, ParameterType parameter,

@@ -8,7 +8,7 @@ namespace {
 
 // An entry owns its type, since a freed type's address would be reused by another.
 struct KnownType {
-  PyTypeObject* type;
+  PyTypeObject* type = nullptr;
   TypeInfo info;
 };
 

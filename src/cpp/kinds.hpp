@@ -24,9 +24,9 @@ enum class Kind : char {
 };
 
 struct TypeInfo {
-  Kind kind;
-  char code;  // The format code and size, for a NumPy scalar.
-  unsigned char size;
+  Kind kind = Kind::other;
+  char code = ' ';  // The format code and size, for a NumPy scalar.
+  unsigned char size = 0;
 };
 
 TypeInfo type_info(PyObject* object);

@@ -19,8 +19,9 @@ boost::local_shared_ptr<const Format> current_format(const Call& call) {
     fail(PyExc_AttributeError, "\"%U\" has no arg_format: call prepare() before a prepared call",
          call.kernel->name.get());
   }
-  if (!call.kernel->format || call.kernel->format->text.get() != text)
+  if (!call.kernel->format || call.kernel->format->text.get() != text) {
     call.kernel->use_format(text);
+  }
   return call.kernel->format;
 }
 

@@ -1,7 +1,6 @@
 // The module pycuda_coop._native: set-up, and Python's view of a Kernel and a Request.
 #include <cxxabi.h>
 
-#include <boost/python/extract.hpp>
 #include <cstdlib>
 #include <memory>
 
@@ -54,8 +53,11 @@ py::object kernel_name(const py::object& function) { return py::object(kernel_of
 void set_parameter_types(const py::object& function, const py::list& described) {
   std::vector<ParameterType> types;
   for (py::ssize_t i = 0; i < py::len(described); ++i) {
-    const char category = py::extract<char>(described[i][0]);
-    types.push_back({static_cast<Category>(category), py::extract<uint16_t>(described[i][1])});
+    int category = 0;
+    uint16_t size = 0;
+    if (PyArg_ParseTuple(py::object(described[i]).ptr(), "CH", &category, &size) == 0)
+      throw_pending();
+    types.push_back({static_cast<Category>(category), size});
   }
   kernel_of(function)->types = std::move(types);
 }

@@ -88,11 +88,6 @@ void pack_integer(const Slot& slot, PackedValues& packed) {
   store_integer(slot.bytes, slot.value.size, number);
 }
 
-void store_real(char* bytes, size_t size, double number) {
-  const auto narrow = static_cast<float>(number);
-  copy_scalar(bytes, size == sizeof narrow ? static_cast<const void*>(&narrow) : &number, size);
-}
-
 void pack_real(const Slot& slot) {
   PyObject* object = slot.object();
   if (!PyFloat_CheckExact(object) && type_info(object).code == slot.value.code) {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 // Boost.Python compares types by name, so empty classes can stand in for PyCUDA's.
+// NOLINTBEGIN(misc-use-internal-linkage): that would change the names
 namespace pycuda {
 class function {};
 class stream {};
@@ -17,6 +18,7 @@ class managed_allocation {};
 class context {};
 class primary_context {};
 }  // namespace pycuda
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace coop {
 namespace {
@@ -39,7 +41,8 @@ constexpr size_t allocation_address_at = 40;
 template <class Field>
 Field field(const char* held, size_t offset) {
   Field value;
-  std::memcpy(&value, held + offset, sizeof(Field));  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a field may be a pointer
+  std::memcpy(static_cast<void*>(&value), held + offset, sizeof(Field));
   return value;
 }
 
@@ -57,11 +60,10 @@ Holder* holder_of(PyObject* object) {
 template <class... Candidates>
 const char* held_object(PyObject* object) {
   Holder* holder = holder_of(object);
-  void* held = nullptr;
-  if (!((held = holder->holds(boost::python::type_id<Candidates>(), false)) || ...)) {
-    refuse_layout(object);
+  for (const boost::python::type_info type : {boost::python::type_id<Candidates>()...}) {
+    if (const void* held = holder->holds(type, false)) return static_cast<const char*>(held);
   }
-  return static_cast<const char*>(held);
+  refuse_layout(object);
 }
 
 // Compares the word that we read with the one that PyCUDA reports.

@@ -42,6 +42,7 @@ bool is_instance(PyObject* object, const char* hook_name) {
          PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.get()));
 }
 
+// NOLINTNEXTLINE(bugprone-std-exception-baseclass): Boost.Python catches just this
 void throw_pending() { throw boost::python::error_already_set(); }
 
 void fail(PyObject* error_class, const char* format, ...) {

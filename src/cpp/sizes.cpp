@@ -22,8 +22,9 @@ namespace {
 
 unsigned read_size(PyObject* value, const char* what) {
   if (PyLong_CheckExact(value)) {
-    if (const WideInt size = long_value(value); 0 <= size && size <= UINT_MAX)
+    if (const WideInt size = long_value(value); 0 <= size && size <= UINT_MAX) {
       return static_cast<unsigned>(size);
+    }
   }
   return read_any_size(value, what);
 }

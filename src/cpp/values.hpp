@@ -67,6 +67,11 @@ inline void store_integer(char* bytes, size_t size, WideInt value) {
   copy_scalar(bytes, &bits, size);
 }
 
+inline void store_real(char* bytes, size_t size, double number) {
+  const auto narrow = static_cast<float>(number);
+  copy_scalar(bytes, size == sizeof narrow ? static_cast<const void*>(&narrow) : &number, size);
+}
+
 // Returns false, with no error pending, if `value` is too large for a half.
 inline bool store_half(char* bytes, double value) {
 #if PY_VERSION_HEX >= 0x030B0000
