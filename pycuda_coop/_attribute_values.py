@@ -70,6 +70,9 @@ class AccessPolicyWindow:
     def __hash__(self) -> int:
         return hash(self._fields)
 
+    def __deepcopy__(self, memo: object) -> AccessPolicyWindow:
+        return self  # A copy of the array would lie elsewhere.
+
 
 def _access_property(name: str, value: str, allowed: tuple[str, ...]) -> int:
     if value not in allowed:

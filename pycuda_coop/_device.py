@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -11,6 +12,9 @@ from ._errors import LogicError, UnsupportedError
 from ._pycuda import drv
 
 Version = tuple[int, int]
+
+# Queries change a kernel's attributes for a moment. No other thread may cache a limit meanwhile.
+KERNEL_SETTINGS = threading.RLock()
 
 NO_CONTEXT = (
     "this thread has no current CUDA context. Import pycuda.autoinit, or call context.push() "

@@ -51,6 +51,10 @@ class PackingError(ArgumentError, StructError):
     """A value for which PyCUDA raises one of these two, depending on the value's methods."""
 
 
+class NoArgumentsError(ArgumentError, LogicError):
+    """No values for a kernel that takes some, for which PyCUDA raises a LogicError."""
+
+
 class FormatError(StructError, ValueError):
     """A bad argument format."""
 

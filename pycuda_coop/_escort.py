@@ -49,6 +49,8 @@ class Escort:
             self._refuse_in_capture(f"{type(argument).__name__}(...)", "Use device arrays.")
             self._handlers.append(argument)
             return argument.get_device_alloc()
+        if isinstance(argument, (drv.DeviceAllocation, drv.PooledDeviceAllocation)):
+            return int(argument)  # A proxy: the extension knows the allocations themselves.
 
         subject = f'argument {index} of "{self._kernel}"'
         if interface := getattr(argument, "__cuda_array_interface__", None):
@@ -96,7 +98,10 @@ class Escort:
             captured = _capture.CapturedLaunch(
                 self._kernel, described(launch), device_handle or None
             )
-            self._recording.add(self._handle, captured, (self._function, arguments, self._exports))
+            # An array may be given other memory later, as when two swap theirs.
+            memory = [getattr(argument, "gpudata", None) for argument in arguments]
+            used = (self._function, arguments, memory, self._exports)
+            self._recording.add(self._handle, captured, used)
 
     def finish(self) -> float | Callable[[], float] | None:
         """Returns what the call form returns."""

@@ -13,6 +13,7 @@ from ._device import NO_CONTEXT, require_driver
 from ._errors import LogicError, UnsupportedError
 from ._graph_structure import Edge, Node, Structure, read_structure, to_dot
 from ._interop import LEGACY_STREAM
+from ._patch import is_installed
 from ._pycuda import drv
 
 GRAPH_DRIVER = (11, 4)
@@ -117,6 +118,8 @@ class Graph:
 
     @contextmanager
     def _record(self) -> Iterator[None]:
+        if not is_installed():
+            raise LogicError("PyCUDA's own launches cannot be recorded: call pycuda_coop.install()")
         with _capture.record(_native.stream_handle(self._stream)) as recording:
             yield
         captured = _Captured(recording, self._context)

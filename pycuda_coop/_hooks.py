@@ -21,6 +21,7 @@ from ._errors import (
     ArgumentError,
     GridNameError,
     LogicError,
+    NoArgumentsError,
     PackingError,
     SizeError,
     UnsupportedError,

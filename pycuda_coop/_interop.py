@@ -45,12 +45,13 @@ def read_interface(interface: Any, subject: str) -> tuple[int, int | None]:
         raise PackingError(
             f"{subject} has a malformed __cuda_array_interface__: {error!r}"
         ) from None
-    if stream is not None and not 0 < stream < 2**64:
+    if stream is not None and not 0 <= stream < 2**64:
         raise PackingError(
-            f"{subject} has stream {stream} in its __cuda_array_interface__, which the "
-            "specification forbids: the default stream is 1"
+            f"{subject} has stream {stream} in its __cuda_array_interface__, which is no handle"
         )
-    return address, stream
+    # The specification forbids 0 as ambiguous, but PyCUDA takes it. The legacy stream is ordered
+    # with the per-thread one too, so it is right for either meaning.
+    return address, LEGACY_STREAM if stream == 0 else stream
 
 
 def memory_extent(array: Any) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from . import _native
@@ -16,6 +16,13 @@ _TYPE_ALIASES = {
     "size_t": "unsigned long",
     "ptrdiff_t": "long",
     "half": "__half",
+    "half2": "__half2",
+    "cuComplex": "float2",
+    "cuFloatComplex": "float2",
+    "cuDoubleComplex": "double2",
+    "ushort": "unsigned short",
+    "uint": "unsigned int",
+    "ulong": "unsigned long",
     "uint8_t": "unsigned char",
     "int8_t": "signed char",
     "uint16_t": "unsigned short",
@@ -27,6 +34,7 @@ _TYPE_ALIASES = {
 }
 # From the ways that people write a name to the demangler's way.
 _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"\b__restrict(?:__)?\b", ""),
     (r"\s+", " "),
     (rf"(?<=[<,(]) ?(const )?(?:std::)?({'|'.join(_TYPE_ALIASES)})\b",
      lambda match: (match[1] or "") + _TYPE_ALIASES[match[2]]),
@@ -37,6 +45,10 @@ _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\([\w: ]+\)(?=-?\d)", ""),
     (r"^ ?::| ", ""),
 ]  # fmt: skip
+_TEMPLATE_HINT = (
+    " A template needs an explicit instantiation, and your own typedefs and enumerators must be "
+    "spelled as below."
+)
 
 
 class Signature(NamedTuple):
@@ -50,22 +62,33 @@ class Signature(NamedTuple):
 
 
 def signature_of(symbol: str) -> Signature:
-    text = _PRIVATE_SCOPE.sub("", _native.demangle(symbol)).removeprefix("void ")
-    if not text.endswith(")"):
-        return Signature(text, None)
+    name, parameters = _split_signature(_PRIVATE_SCOPE.sub("", _native.demangle(symbol)))
+    # A template's name follows its return type, which may be a long std::enable_if.
+    start = next(_backwards(name, " "), -1) + 1
+    return Signature(name[start:], parameters)
 
-    # Backwards, since template arguments in the name may hold parentheses too.
-    depth, end = 0, len(text) - 1
-    parameters: list[str] = []
-    for position in range(end - 1, -1, -1):
+
+def _backwards(text: str, wanted: str) -> Iterator[int]:
+    """Where the `wanted` characters are, outside any brackets that close within `text`."""
+    depth = 0
+    for position in reversed(range(len(text))):
         character = text[position]
-        if depth == 0 and character in ",(":
-            parameters.append(text[position + 1 : end].strip())
-            end = position
-            if character == "(":
-                return Signature(text[:position], tuple(filter(None, reversed(parameters))))
+        if depth == 0 and character in wanted:
+            yield position
         else:
             depth += (character in ")>]}") - (character in "(<[{")
+
+
+def _split_signature(text: str) -> Signature:
+    if text.endswith(")"):
+        # From the end, since template arguments in the name may hold parentheses too.
+        end = len(text) - 1
+        parameters: list[str] = []
+        for position in _backwards(text[:-1], ",("):
+            parameters.append(text[position + 1 : end].strip())
+            end = position
+            if text[position] == "(":
+                return Signature(text[:position], tuple(filter(None, reversed(parameters))))
     return Signature(text, None)
 
 
@@ -74,10 +97,13 @@ def display_name(symbol: str | bytes) -> str:
     return signature_of(text).name
 
 
-def _canonical(name: str) -> str:
+def _canonical(text: str) -> Signature:
     for pattern, replacement in _SPELLINGS:
-        name = re.sub(pattern, replacement, name)
-    return name
+        text = re.sub(pattern, replacement, text)
+    name, parameters = _split_signature(text)
+    if parameters is not None:  # A parameter's own const is no part of the signature.
+        parameters = tuple(part.removesuffix("const") for part in parameters if part != "void")
+    return Signature(name, parameters)
 
 
 class Symbols:
@@ -86,25 +112,26 @@ class Symbols:
     def __init__(self, what: str, symbols: Iterable[str]) -> None:
         self._what = what
         self._signatures = {symbol: signature_of(symbol) for symbol in symbols}
-        self._spellings = {
-            symbol: {_canonical(signature.name), _canonical(str(signature))}
-            for symbol, signature in self._signatures.items()
+        self._canonical = {
+            symbol: _canonical(str(signature)) for symbol, signature in self._signatures.items()
         }
 
     def find(self, name: str) -> str:
-        """The namespace and the template arguments may be left out, if that leaves one match."""
+        """The namespace and the last template arguments may be left out, if one match remains."""
         wanted = _canonical(name)
-        matches = [symbol for symbol, spellings in self._spellings.items() if wanted in spellings]
-        matches = matches or [
-            symbol
-            for symbol, spellings in self._spellings.items()
-            if any(_abbreviates(wanted, spelling) for spelling in spellings)
+        candidates = {
+            symbol: signature.name
+            for symbol, signature in self._canonical.items()
+            if wanted.parameters in (None, signature.parameters)
+        }
+        matches = [symbol for symbol, full in candidates.items() if full == wanted.name] or [
+            symbol for symbol, full in candidates.items() if _abbreviates(wanted.name, full)
         ]
         if len(matches) == 1:
             return matches[0]
         if matches:
             raise LogicError(f'"{name}" is ambiguous. Ask for one of:{self._listing(matches)}')
-        hint = " A template needs an explicit instantiation." if "<" in name else ""
+        hint = _TEMPLATE_HINT if "<" in wanted.name else ""
         raise LogicError(
             f'named symbol not found: this module has no {self._what} "{name}".{hint} '
             f"It has:{self._listing(self._signatures) or ' none'}"
@@ -115,4 +142,8 @@ class Symbols:
 
 
 def _abbreviates(short: str, full: str) -> bool:
-    return any(f"::{form}".endswith(f"::{short}") for form in (full, full.partition("<")[0]))
+    short_name, _, given = short.partition("<")
+    full_name, _, arguments = full.partition("<")
+    return f"::{full_name}".endswith(f"::{short_name}") and (
+        given in ("", ">", arguments) or arguments.startswith(f"{given.removesuffix('>')},")
+    )

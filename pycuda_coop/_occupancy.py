@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 from . import _native, _residency, _shared_memory
 from ._causes import Attempt
 from ._config import Description, Dim3, LaunchConfig, Size, described
-from ._device import FunctionAttribute, current_device
+from ._device import KERNEL_SETTINGS, FunctionAttribute, current_device
 from ._errors import LogicError
 from ._pycuda import drv
 from ._residency import volume
@@ -27,7 +27,8 @@ def _query(function: Any, config: LaunchConfig) -> Iterator[Attempt]:
     if config.shared_memory_mode is None:
         _shared_memory.allow_shared(function, config.shared)
     try:
-        yield attempt
+        with KERNEL_SETTINGS:
+            yield attempt
     except drv.LogicError as refusal:
         raise attempt.first_cause() or refusal from None
 

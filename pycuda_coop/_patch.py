@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from . import _hooks, _native, _occupancy, _pycuda
 from ._attributes import ATTRIBUTES, native_table
-from ._device import CLUSTER_DRIVER, FIRST_DRIVER, FunctionAttribute, driver_version
+from ._device import CLUSTER_DRIVER, FIRST_DRIVER, FunctionAttribute, Version, driver_version
 from ._format import format_layout
 from ._pycuda import drv
 
@@ -52,9 +53,13 @@ def install() -> None:
     _native.forget_limits()
 
 
+def is_installed() -> bool:
+    return _pycuda.import_error is None and _UNDO in vars(drv.Function)
+
+
 def uninstall() -> None:
     """Give PyCUDA its own methods back. Functions that exist keep working."""
-    if _pycuda.import_error is None and _UNDO in vars(drv.Function):
+    if is_installed():
         _apply([*getattr(drv.Function, _UNDO), (drv.Function, _UNDO, _ABSENT)])
 
 
@@ -74,6 +79,7 @@ def _function_members() -> dict[str, Any]:
         "set_attribute": _resizing(drv.Function.set_attribute),
         "set_cache_config": _resizing(drv.Function.set_cache_config),
         "requires_cooperative_launch": _requires_cooperative_launch,
+        "__signature__": _CallSignature(),
         # This hook serves func.num_regs and the like, but it slows every method look-up.
         "__getattr__": _ABSENT,
     }
@@ -96,6 +102,13 @@ class _DriverAttribute:
         if function is None:
             return self
         return function.get_attribute(getattr(drv.function_attribute, self._name))
+
+
+class _CallSignature:
+    """inspect finds no signature behind a __call__ that is written in C."""
+
+    def __get__(self, function: Any, owner: type | None = None) -> inspect.Signature | None:
+        return None if function is None else inspect.signature(lambda *args, **kwargs: None)
 
 
 def _set_requires_cooperative_launch(function: Any, value: bool | None) -> None:
@@ -140,21 +153,28 @@ def _resizing(setter: Callable[..., None]) -> Callable[..., None]:
 
 def _added_constants() -> list[tuple[Any, str, Any]]:
     """Only those that the driver knows: Device.get_attributes() warns of any other."""
-    wanted: list[tuple[Any, Any, Any]] = [
-        *((drv.device_attribute, constant, first) for constant, first in FIRST_DRIVER.items()),
-        (drv.function_attribute, _NON_PORTABLE, CLUSTER_DRIVER),
-    ]
-    return [
-        (enum, constant.name, _named_member(enum, constant.name, constant.value))
-        for enum, constant, first in wanted
-        if driver_version() >= first and not hasattr(enum, constant.name)
-    ]
+    wanted: dict[Any, dict[Any, Version]] = {
+        drv.device_attribute: FIRST_DRIVER,
+        drv.function_attribute: {_NON_PORTABLE: CLUSTER_DRIVER},
+    }
+    changes: list[tuple[Any, str, Any]] = []
+    for enum, constants in wanted.items():
+        added = {
+            constant.name: _named_member(enum, constant.name, constant.value)
+            for constant, first in constants.items()
+            if driver_version() >= first and not hasattr(enum, constant.name)
+        }
+        changes += [(enum, name, member) for name, member in added.items()]
+        changes.append((enum, "names", enum.names | added))
+        changes.append((enum, "values", {int(m): m for m in added.values()} | enum.values))
+    return changes
 
 
 def _named_member(enum: Any, name: str, value: int) -> Any:
     # Boost.Python cannot name a member after the fact, so a subclass does.
     members = {
         "name": name,
+        "__reduce__": lambda _: (enum, (value,)),
         "__str__": lambda _: name,
         "__repr__": lambda _: f"{enum.__module__}.{enum.__name__}.{name}",
     }

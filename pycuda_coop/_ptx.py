@@ -26,6 +26,8 @@ _VERSION = re.compile(r"\.version\s+(\d{1,3})", re.ASCII)
 _BARRIER_ADDRESS = re.compile(r"%envreg1\b")
 _BARRIER_ARRIVAL = "atom.add.release.gpu"
 _BARRIER_FLIP = re.compile(r"214748364[789]")
+# Under -G, a thread_group's sync keeps the code for every kind of group: a warp's and a grid's.
+_UNOPTIMIZED_WARP_SYNC = "10__syncwarpEj"
 _HARMLESS_EXTERNALS = {"vprintf", "malloc", "free", "__assertfail"}
 
 
@@ -102,7 +104,9 @@ class Ptx:
         bodies, sees_all = self._reachable_from(kernel)
         if any(map(_BARRIER_ADDRESS.search, bodies)):
             if any(_BARRIER_ARRIVAL in body for body in bodies):
-                return True if any(map(_BARRIER_FLIP.search, bodies)) else None
+                may_be_unused = any(_UNOPTIMIZED_WARP_SYNC in body for body in bodies)
+                flips = any(map(_BARRIER_FLIP.search, bodies))
+                return True if flips and not may_be_unused else None
             version = _VERSION.search(self._text)
             if version is None or int(version[1]) < 9:  # Before CUDA 13, barriers had other forms.
                 return None

@@ -9,7 +9,7 @@ from typing import Any
 from . import _native, _shared_memory
 from ._attributes import ATTRIBUTES
 from ._config import Dim3, LaunchConfig, attributes_of
-from ._device import CLUSTER_DRIVER, FunctionAttribute, driver_version
+from ._device import CLUSTER_DRIVER, KERNEL_SETTINGS, FunctionAttribute, driver_version
 
 
 def volume(size: Dim3) -> int:
@@ -33,13 +33,13 @@ def cluster_of(function: Any, config: LaunchConfig) -> Dim3 | None:
 
 @contextmanager
 def temporarily(function: Any, attribute: FunctionAttribute, value: int) -> Iterator[None]:
-    before = _native.function_attribute(function, attribute)
-    _native.set_function_attribute(function, attribute, value)
-    try:
-        yield
-    finally:
-        _native.set_function_attribute(function, attribute, before)
-        _native.forget_limits()  # Another thread may have asked meanwhile.
+    with KERNEL_SETTINGS:
+        before = _native.function_attribute(function, attribute)
+        _native.set_function_attribute(function, attribute, value)
+        try:
+            yield
+        finally:
+            _native.set_function_attribute(function, attribute, before)
 
 
 def resident_units(function: Any, config: LaunchConfig, device: Any) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import _native
-from ._device import FunctionAttribute, current_device
+from ._device import KERNEL_SETTINGS, FunctionAttribute, current_device
 from ._errors import LogicError
 
 
@@ -33,13 +33,14 @@ def beyond_device(function: Any, shared: int, device: Any) -> Exception | None:
 def allow_shared(function: Any, shared: int) -> int:
     """Opts the kernel in to `shared` bytes if it needs that, and returns its limit."""
     device = current_device(f'cannot use "{_native.kernel_name(function)}"')
-    limit = function_limit(function)
-    if shared <= limit:
-        return limit
-    if error := beyond_device(function, shared, device):
-        raise error
-    _native.set_function_attribute(
-        function, FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
-    )
-    _native.forget_limits()
+    with KERNEL_SETTINGS:
+        limit = function_limit(function)
+        if shared <= limit:
+            return limit
+        if error := beyond_device(function, shared, device):
+            raise error
+        _native.set_function_attribute(
+            function, FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
+        )
+        _native.forget_limits()
     return shared

@@ -1,5 +1,7 @@
 """Where values go when only the parameters' sizes are known. Parameters follow a first pointer."""
 
+import weakref
+
 import numpy as np
 import pytest
 from kernels import ONE, Echoes, Index, as_bytes, pycuda_alone, received, small
@@ -238,6 +240,7 @@ def pointer_cases():
     return {
         "allocation": (array.gpudata, address),
         "array": (array, address),
+        "proxy": (weakref.proxy(array.gpudata), address),
         "view": (array[2:], address + 8),
         "empty": (gpuarray.empty(0, float32), 0),
         "gpudata": (WithGpudata(array.gpudata), address),
@@ -273,3 +276,17 @@ def test_freed_allocation(wrap):
         store(wrap(array), int32(1), block=ONE)
     with pytest.raises(ArgumentError, match="freed"):
         store.prepared_call(ONE, ONE, wrap(array), 1)
+
+
+@pytest.mark.parametrize("format", ["PP", "QQ", [np.intp, np.intp], [np.uintp, np.uintp]])
+def test_each_spelling_of_a_pointer_takes_arrays(format):
+    call, array = ECHOES["float *"].prepare(format).prepared_call, gpuarray.empty(1, float32)
+    for value, address in [(array, array.ptr), (None, 0)]:
+        assert received(lambda out, v=value: call(1, 1, out, v), 8) == as_bytes(uint64(address))
+
+
+def test_pycudas_own_kernels_take_no_address_for_a_number():
+    array = gpuarray.empty(4, int64)
+    for value in (None, array, gpuarray.empty((), int64)):
+        with pytest.raises(_pvt_struct.error, match="not an integer"):
+            array.fill(value)

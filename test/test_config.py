@@ -44,6 +44,12 @@ def test_events_and_arrays_compare_by_identity(name, make, wrap):
     assert len(set(configs)) == 2
 
 
+def test_deep_copy_keeps_its_window_on_the_same_array():
+    window = AccessPolicyWindow(gpuarray.empty(4, np.int32))
+    config = LaunchConfig(block=1, access_policy_window=window)
+    assert copy.deepcopy(config) == config
+
+
 def test_immutable():
     config = LaunchConfig(block=1)
     for change in (lambda: setattr(config, "block", 2), lambda: delattr(config, "grid")):

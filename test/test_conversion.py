@@ -55,6 +55,8 @@ BY_LINKAGE = [
     ("size_t", int32(-7), int64(-7), None),
     ("bool", 2, uint8(2), None),
     ("__half", 3.0, None, float16(3)),
+    ("__half", np.int16(3), np.int16(3), float16(3)),
+    ("long", None, int64(0), None),
 ]
 SIGNATURES = [case[0] for case in CONVERTED + REFUSED + BY_LINKAGE]
 MODULES = {
@@ -95,3 +97,9 @@ def test_a_mangled_name_tells_more(signature, value, as_c, as_cpp):
 def test_prepared_calls_follow_their_format():
     kernel = MODULES[""]["float"].prepare("Pi")
     assert received(lambda out: kernel.prepared_call(1, 1, out, 3), 4) == as_bytes(int32(3))
+
+
+@pytest.mark.parametrize("flag", [True, np.False_])
+def test_a_flag_is_no_address(flag):
+    with pytest.raises(ArgumentError, match=r"is a pointer.* no address"):
+        MODULES[""]["float *"](drv.mem_alloc(8), flag, block=1)

@@ -66,6 +66,7 @@ def test_shared_memory(device, kind):
         ("nothing", (), {"block": (-1, 1, 1)}),
         ("nothing", (), {"block": ONE, "shared": 10**6}),
         ("nothing", (), {"block": ONE, "stream": 5}),
+        ("store", (), {"block": ONE}),
         ("bounded", (), {"block": (256, 1, 1)}),
         ("hungry", HUNGRY_ARGUMENTS, {"block": (1024, 1, 1)}),
     ],

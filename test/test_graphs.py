@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from attribute_cases import untimed_event
 from harness import run_script
-from kernels import call, small
+from kernels import call, pycuda_alone, small
 from pycuda import driver as drv
 from pycuda import gpuarray
 
@@ -165,6 +165,22 @@ def test_keeps_its_objects_alive_and_then_lets_go():
     with graph.update():
         small("nothing")(block=1)
     assert all(reference() is None for reference in references)
+
+
+def test_keeps_the_memory_that_an_array_had():
+    array = gpuarray.empty(1, np.int32)
+    memory = weakref.ref(array.gpudata)
+    with capture() as graph:
+        small("store")(array, SEVEN, block=1)
+    array.gpudata = drv.mem_alloc(4)
+    assert memory() is not None
+    del graph
+    assert memory() is None
+
+
+def test_capture_needs_the_plugin():
+    with pycuda_alone(), pytest.raises(drv.LogicError, match=r"install\(\)"), capture():
+        pass
 
 
 def test_garbage_collection_in_mid_capture():

@@ -1,4 +1,5 @@
 import importlib
+import inspect
 
 import pytest
 from harness import run_python, run_script
@@ -33,6 +34,12 @@ def test_switching_in_mid_program():
         with pytest.raises(ValueError, match="extra keyword arguments: cooperative"):
             kernel(block=ONE, cooperative=True)
     kernel(block=ONE, cooperative=True)
+
+
+def test_functions_keep_their_signature():
+    with pycuda_alone():
+        theirs = inspect.signature(small("nothing"))
+    assert inspect.signature(small("nothing")) == theirs
 
 
 def test_reload():

@@ -83,7 +83,7 @@ def test_dlpack_gets_the_launch_stream_and_its_offset_counts():
             SimpleNamespace(__dlpack_device__=lambda: (2, 0), __dlpack__=lambda **_: 5),
             "not a tensor",
         ),
-        (interface_array(stream=0), "forbids"),
+        (interface_array(stream=-1), "no handle"),
         (interface_array(data=None), "malformed"),
         (interface_array(data=(2**70, False)), "past 64 bits"),
     ],
@@ -117,6 +117,14 @@ def test_the_producers_stream_is_ordered_both_ways(recorder, form):
         ("cuEventRecord", ours.handle),
         ("cuStreamWaitEvent", producer.handle),
     ]
+
+
+def test_stream_zero_is_the_legacy_stream(recorder):
+    small("store")(interface_array(0), SEVEN, block=1, stream=drv.Stream())
+    zero = [record.entry for record in recorder.take_records()]
+    small("store")(interface_array(1), SEVEN, block=1, stream=drv.Stream())
+    assert zero == [record.entry for record in recorder.take_records()]
+    assert "cuStreamWaitEvent" in zero
 
 
 def test_no_ordering_where_none_is_needed(recorder):

@@ -31,7 +31,8 @@ def test_device_attributes(device):
     attribute = drv.device_attribute.COOPERATIVE_LAUNCH
     assert device.get_attribute(attribute) == device.cooperative_launch == 1
     assert (int(attribute), str(attribute)) == (95, "COOPERATIVE_LAUNCH")
-    assert device.get_attributes()[attribute] == 1
+    assert pickle.loads(pickle.dumps(device.get_attributes()))[attribute] == 1
+    assert drv.device_attribute.names[attribute.name] is drv.device_attribute.values[95]
 
 
 @pytest.mark.usefixtures("hopper")
@@ -225,3 +226,13 @@ def test_two_contexts_keep_their_own_limits(recorder):
         other.push()
     other.detach()
     assert [launch.grid[0] for launch in recorder.take_launches()] == [160, 1056] * 2
+
+
+@pytest.mark.parametrize("grid", [1, "max"])
+def test_limit_with_a_carveout_is_worked_out_once(recorder, grid):
+    kernel = small("nothing")
+    config = LaunchConfig(grid=grid, block=64, cooperative=True, preferred_shared_memory_carveout=5)
+    kernel(config=config)
+    recorder.take_calls()
+    kernel(config=config)
+    assert recorder.take_calls() == ["cuLaunchKernelEx"]

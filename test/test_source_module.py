@@ -7,10 +7,11 @@ from kernels import FORMS, call
 from pycuda import compiler
 from pycuda import driver as drv
 
-from pycuda_coop import CooperativeLaunchRequiredError, SourceModule
+from pycuda_coop import ArgumentError, CooperativeLaunchRequiredError, SourceModule
 
 NAMES = """
 #include <cstdint>
+#include <type_traits>
 extern "C" __global__ void f(int *) {}
 __global__ void plain() {}
 __global__ void twice(int) {}
@@ -26,6 +27,12 @@ template __global__ void scan<float, 256>(float *);
 template __global__ void scan<unsigned, -1>(unsigned *);
 template <class T, unsigned N, bool B> __global__ void once(T) {}
 template __global__ void once<uint64_t, 8, true>(uint64_t);
+template <class T, int N = 4>
+__global__ std::enable_if_t<(sizeof(T) > 1) && (N < 9)> guarded(T) {}
+template __global__ void guarded<float2>(float2);
+template __global__ void guarded<uint>(uint);
+template <class T> struct Box { T item; };
+__global__ void unpack(Box<float>) {}
 }
 """
 
@@ -52,6 +59,10 @@ __global__ void block(int *x) { cg::this_thread_block().sync(); printf("%d", rec
 __global__ void releases(int *x) {
   cuda::atomic_ref<int, cuda::thread_scope_device>(*x).fetch_add(1, cuda::memory_order_release);
 }
+__global__ void tile(int *x) {
+  cg::tiled_partition(cg::this_thread_block(), *x).sync();
+  *x = cg::this_grid().thread_rank();
+}
 __global__ void indirect() { chosen(); }
 """
 
@@ -71,6 +82,9 @@ def module(source, *options):
         ("ns::plain", "_ZN2ns5plainEv"),
         ("twice(int)", "_Z5twicei"),
         ("twice(const float *, unsigned)", "_Z5twicePKfj"),
+        ("twice(const float *const __restrict__, const uint)", "_Z5twicePKfj"),
+        ("ns::plain(void)", "_ZN2ns5plainEv"),
+        ("unpack(ns::Box<float>)", "_ZN2ns6unpackENS_3BoxIfEE"),
         ("only_here", "_ZN2ns4deep9only_hereEPFviiEi"),
         ("ns::scan<float, 256>", "_ZN2ns4scanIfLi256EEEvPT_"),
         ("scan<float,256>", "_ZN2ns4scanIfLi256EEEvPT_"),
@@ -87,10 +101,20 @@ def test_kernel_by_its_name_in_the_source(monkeypatch, name, symbol):
 
 
 @pytest.mark.parametrize(
+    ("name", "found"),
+    [("ns::guarded<cuComplex, 4>", "<float2, 4>"), ("guarded<uint>", "<unsigned int, 4>")],
+)
+def test_template_with_a_computed_return_type(name, found):
+    with pytest.raises(ArgumentError, match=f'"ns::guarded{found}"'):
+        module(NAMES).get_function(name)(block=1)
+
+
+@pytest.mark.parametrize(
     ("name", "parts"),
     [
         ("twice", ["ambiguous", "twice(int)", "twice(float const*, unsigned int)"]),
         ("scan", ["ambiguous", "ns::scan<float, 256>", "ns::scan<unsigned int, -1>"]),
+        ("Box", ['no kernel "Box"', "\n  ns::guarded<float2, 4>(float2)"]),
         ("missing", ['no kernel "missing"', "ns::plain()", "\n  f"]),
         ("ns::scan<double, 256>", ["explicit instantiation", "ns::scan<float, 256>"]),
     ],
@@ -118,6 +142,7 @@ def test_knows_which_kernels_sync(options):
         **dict.fromkeys(["rank", "valid", "block"], False),
         # Unoptimized, libcu++'s atomics make a call through a pointer.
         "releases": None if "-G" in options else False,
+        "tile": None if "-G" in options else False,
         "indirect": None,
     }
     functions = {name: module(SYNCS, *options).get_function(name) for name in expected}

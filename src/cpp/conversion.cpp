@@ -28,6 +28,9 @@ void convert_to_integer(const Call& call, size_t index, TypeInfo given, Paramete
   if (given.kind != Kind::python_int && !is_integer_code(given.code)) {
     refuse_number(call, index, parameter, text("is no integer"));
   }
+  if (parameter.category == Category::pointer && (PyBool_Check(object) || given.code == '?')) {
+    refuse_number(call, index, parameter, text("is no address"));
+  }
   const WideInt number =
       given.kind == Kind::python_int
           ? long_value(object)
@@ -51,7 +54,7 @@ void convert_to_floating(const Call& call, size_t index, TypeInfo given, Paramet
     refuse_number(call, index, parameter, text("is complex"));
   }
   // PyCUDA alone cannot pass a half, so programs pass its bits as a uint16.
-  const bool is_bits = parameter.size == 2 || !is_integer_code(given.code);
+  const bool is_bits = given.code == 'H' || !is_integer_code(given.code);
   if (given.size == parameter.size && is_bits) {
     copy_scalar(bytes, numpy_scalar_bytes(object), parameter.size);
     return;

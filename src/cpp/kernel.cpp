@@ -103,6 +103,7 @@ void Kernel::use_format(PyObject* text) {
       parsed->values.push_back({span, static_cast<char>(code)});
     }
     parsed->beyond_pycuda |= code == 'e';
+    parsed->has_p |= code == 'P';
   }
   format = parsed;
 }

@@ -18,6 +18,7 @@ struct Format {
   std::vector<Span> padding;
   size_t size = 0;
   bool beyond_pycuda = false;
+  bool has_p = false;
 };
 
 // The letters are those of pycuda_coop._ptx.Category.

@@ -57,7 +57,9 @@ void pack_number(Call& call, size_t index, TypeInfo given, PackedValues& packed)
 
 void pack_address(Call& call, size_t index, CUdeviceptr address, PackedValues& packed) {
   if (packed.converted) {
-    if (const ParameterType type = call.kernel->types[index]; type.category == Category::floating) {
+    // An unsigned integer may be a CUdeviceptr.
+    const ParameterType type = call.kernel->types[index];
+    if (type.category == Category::floating || type.category == Category::signed_integer) {
       refuse_value(call, index, "ArgumentError",
                    text("is %U, and got %s", describe_type(type).get(),
                         Py_TYPE(call.arguments[index])->tp_name));

@@ -14,6 +14,7 @@ struct Slot {
   size_t index;
   Value value;
   char* bytes;
+  bool format_has_p;
 
   PyObject* object() const { return call.arguments[index]; }
 
@@ -27,6 +28,12 @@ struct Slot {
 
 // Programs spell a pointer P, Q, np.intp or np.uintp.
 bool may_be_pointer(char code) { return code == 'P' || code == 'Q' || code == 'l' || code == 'L'; }
+
+// Beside a P, a 64-bit integer is a number, as in PyCUDA's own kernels: x.fill(array) is a mistake.
+bool takes_address(const Slot& slot, Kind kind) {
+  return may_be_pointer(slot.value.code) &&
+         (slot.value.code == 'P' || !slot.format_has_p || kind == Kind::allocation);
+}
 
 // Empty if __index__ declines, as that of an array of several elements does.
 std::optional<WideInt> try_index(PyObject* object) {
@@ -66,7 +73,7 @@ WideInt integer_for(const Slot& slot, PackedValues& packed) {
     if (is_signed || is_unsigned_code(type.code)) {
       return load_integer(numpy_scalar_bytes(object), type.size, is_signed);
     }
-  } else if (may_be_pointer(slot.value.code)) {
+  } else if (takes_address(slot, type.kind)) {
     return pointer_or_index(slot, type.kind, packed);
   }
   if (PyIndex_Check(object) == 0) slot.refuse("an integer");
@@ -195,7 +202,8 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
   for (size_t i = 0; i < packed.count; ++i) {
     const Value& value = format.values[i];
     char* bytes = packed.bytes.data() + value.offset;
-    if (!pack_usual(call.arguments[i], value, bytes)) pack_any({call, i, value, bytes}, packed);
+    if (pack_usual(call.arguments[i], value, bytes)) continue;
+    pack_any({call, i, value, bytes, format.has_p}, packed);
   }
 }
 

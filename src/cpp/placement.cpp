@@ -127,7 +127,10 @@ void report_unreached(const Call& call, const PackedValues& packed, size_t index
   const Ref problem =
       text("parameter %zu of \"%U\" gets no value: it takes %zu arguments, and got %zu", index,
            kernel.name.get(), kernel.parameters.size(), packed.count);
-  if (is_error) fail(hook("ArgumentError").get(), "%U", problem.get());
+  if (is_error) {
+    const Ref error_class = hook(packed.bytes.empty() ? "NoArgumentsError" : "ArgumentError");
+    fail(error_class.get(), "%U", problem.get());
+  }
   if (PyErr_WarnFormat(PyExc_UserWarning, 1, "%U. It is filled with zeros.", problem.get()) < 0) {
     throw_pending();
   }
