@@ -38,11 +38,21 @@ def pycuda_wheel(python: Path, version: str = PYCUDA_VERSION) -> Path:
     return next(kept.glob(pattern))
 
 
+def _cuda_includes(python: Path, version: str, scratch: Path) -> list[Path]:
+    def from_pypi(*packages: str) -> list[Path]:
+        pip(python, "install", "--no-deps", "--target", scratch, *packages)
+        return sorted(scratch.glob("nvidia/*/include"), reverse=True)
+
+    if version < "2025":  # These do not compile with CUDA 13's cuCtxCreate.
+        return from_pypi("nvidia-cuda-runtime-cu12", "nvidia-cuda-profiler-api-cu12")
+    toolkit = toolkit_include(ensure_nvcc(python))
+    if (toolkit / "cudaProfiler.h").exists():
+        return [toolkit]
+    return [toolkit, *from_pypi("nvidia-cuda-profiler-api==13.0.*")]
+
+
 def _build(python: Path, version: str, scratch: Path, destination: Path) -> None:
-    includes = [toolkit_include(ensure_nvcc(python))]
-    if not (includes[0] / "cudaProfiler.h").exists():
-        pip(python, "install", "--no-deps", "--target", scratch, "nvidia-cuda-profiler-api==13.0.*")
-        includes.append(scratch / "nvidia/cu13/include")
+    includes = _cuda_includes(python, version, scratch)
 
     # One symbol makes the linker note the driver's name. The rest are bound at import.
     (scratch / "stub.cpp").write_text('extern "C" void cuInit() {}\n')
