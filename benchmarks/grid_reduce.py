@@ -12,14 +12,14 @@ import pycuda_coop
 REPEATS = 2000
 STEPS = {
     "sync": "cooperative_groups::this_grid().sync()",
-    "reduce": "x = 1e-6 * pycuda_coop::grid_reduce(x + threadIdx.x, add, workspace)",
-    "scan": "x = 1e-6 * pycuda_coop::grid_exclusive_scan(x + threadIdx.x, 0.0, add, workspace)",
+    "reduce": "x += 1e-9 * pycuda_coop::grid_reduce(x, add, workspace)",
+    "scan": "x += 1e-9 * pycuda_coop::grid_exclusive_scan(x, 0.0, add, workspace)",
 }
 SOURCE = "#include <pycuda_coop.cuh>\n" + "".join(
     f"""
 __global__ void __launch_bounds__(1024, 2) repeat_{name}(double *out, void *workspace) {{
   [[maybe_unused]] const auto add = [](double a, double b) {{ return a + b; }};
-  double x = *out;
+  double x = *out + threadIdx.x;
   for (int i = 0; i < {REPEATS}; ++i) {step};
   if (x < 0) *out = x;
 }}"""

@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 from ._config import LaunchConfig, Size
 from ._device import current_device
 
-# The layout in pycuda_coop_exchange.cuh: a header, then two halves of cells. A cell takes 16
-# bytes, and holds 8. There is a slot for each block and each group.
+# The layout in pycuda_coop_exchange.cuh: copies of a header, then two halves of cells. A cell
+# takes 16 bytes, and holds 8. There is a slot for each block and each group.
+_HEADER_COPIES = 32
 _HEADER_CELLS = 16
-_GROUP = 32
+_MOST_GROUPS = 32
 _MOST_BLOCKS_PER_MULTIPROCESSOR = 32
 _SMALLEST_VALUE = 16  # Forgives the usual slip: the dtype of one of two sums.
 _LARGEST_VALUE = 744  # A scan keeps 65 values in 48 KiB of static shared memory.
@@ -44,9 +45,9 @@ def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     if not 0 < value_bytes <= _LARGEST_VALUE:
         raise ValueError(f"dtype must have from 1 to {_LARGEST_VALUE} bytes, not {value_bytes}")
 
-    slots = most + -(-most // _GROUP)
-    half = slots * -(-max(value_bytes, _SMALLEST_VALUE) // 8)
+    half = (most + _MOST_GROUPS) * -(-max(value_bytes, _SMALLEST_VALUE) // 8)
     half += -half % _HEADER_CELLS
-    memory = np.zeros((_HEADER_CELLS + 2 * half, 4), np.uint32)
-    memory[0, :2] = 1, half  # Call 0 would match the zeros in the slots.
+    headers = _HEADER_COPIES * _HEADER_CELLS
+    memory = np.zeros((headers + 2 * half, 4), np.uint32)
+    memory[:headers:_HEADER_CELLS, :2] = 1, half  # Call 0 would match the zeros in the slots.
     return gpuarray.to_gpu(memory)

@@ -18,24 +18,23 @@ __device__ __forceinline__ T grid_reduce(T value, Op op, void* workspace) {
   using namespace detail;
   __shared__ storage<T, warp_size> of_warp;
   __shared__ storage<T> total;
-  const unsigned rank = thread_rank();
-  const workspace_header header = read_header(rank, workspace);
+  return with_own_block([&](auto block) -> T {
+    const workspace_header header = read_header(block, workspace);
+    value = reduce(block.warp(), value, op, [](unsigned) { return true; });
+    if (block.warp().lane == 0) of_warp[block.rank / warp_size] = value;
 
-  with_own_warp(rank, [&](auto warp) {
-    value = reduce(warp, value, op, [](unsigned) { return true; });
-    if (warp.lane == 0) of_warp[rank / warp_size] = value;
+    across_blocks<T>(
+        block, header, workspace, op,
+        [&](auto warp) {
+          const int above = block.warps() - warp.lane;
+          return reduce(warp, of_warp[warp.lane], op, [&](int step) { return step < above; });
+        },
+        [&](auto warp, const exchange<T>& blocks) {
+          const T sum = blocks.total(warp, op);
+          if (warp.lane == 0) total[0] = sum;
+        });
+    return total[0];
   });
-  across_blocks<T>(
-      rank, header, workspace, op,
-      [&](auto warp) {
-        const int above = warps_in_block() - warp.lane;
-        return reduce(warp, of_warp[warp.lane], op, [&](int step) { return step < above; });
-      },
-      [&](auto warp, const exchange<T>& blocks) {
-        const T sum = blocks.total(warp, op);
-        if (warp.lane == 0) total[0] = sum;
-      });
-  return total[0];
 }
 
 // Returns `initial`, combined by `op` with the values of all threads of lower rank. Unless `total`
@@ -47,33 +46,33 @@ __device__ __forceinline__ T grid_exclusive_scan(T value, T initial, Op op, void
   __shared__ storage<T, warp_size> of_warp;
   __shared__ storage<T, warp_size> before_warp;
   __shared__ storage<T> grand_total;
-  const unsigned rank = thread_rank();
-  const workspace_header header = read_header(rank, workspace);
+  return with_own_block([&](auto block) -> T {
+    const workspace_header header = read_header(block, workspace);
+    const auto own = block.warp();
+    value = inclusive_scan(own, value, op);
+    if (own.lane == own.lanes - 1) of_warp[block.rank / warp_size] = value;
+    value = from_below(own, value, 1);
 
-  with_own_warp(rank, [&](auto warp) {
-    value = inclusive_scan(warp, value, op);
-    if (warp.lane == warp.lanes - 1) of_warp[rank / warp_size] = value;
-    value = from_below(warp, value, 1);
+    across_blocks<T>(
+        block, header, workspace, op,
+        [&](auto warp) {
+          const unsigned last = block.warps() - 1;
+          const T through_warp = inclusive_scan(warp, of_warp[min(warp.lane, last)], op);
+          before_warp[warp.lane] = from_below(warp, through_warp, 1);
+          return from_lane(warp, through_warp, last);
+        },
+        [&](auto warp, const exchange<T>& blocks) {
+          const T before_block = from_lane(warp, blocks.prefix(warp, initial, op), 0);
+          T& before = before_warp[warp.lane];
+          before = warp.lane == 0 ? before_block : T(op(before_block, before));
+          const T sum = blocks.total(warp, op);
+          if (warp.lane == 0) grand_total[0] = op(initial, sum);
+        });
+
+    if (total != nullptr) *total = grand_total[0];
+    const T before = before_warp[block.rank / warp_size];
+    return own.lane == 0 ? before : T(op(before, value));
   });
-  across_blocks<T>(
-      rank, header, workspace, op,
-      [&](auto warp) {
-        const unsigned last = warps_in_block() - 1;
-        const T through_warp = inclusive_scan(warp, of_warp[min(+warp.lane, last)], op);
-        before_warp[warp.lane] = from_below(warp, through_warp, 1);
-        return from_lane(warp, through_warp, last);
-      },
-      [&](auto warp, const exchange<T>& blocks) {
-        const T before_block = from_lane(warp, blocks.prefix(warp, initial, op), 0);
-        T& before = before_warp[warp.lane];
-        before = warp.lane == 0 ? before_block : T(op(before_block, before));
-        const T sum = blocks.total(warp, op);
-        if (warp.lane == 0) grand_total[0] = op(initial, sum);
-      });
-
-  if (total != nullptr) *total = grand_total[0];
-  const T before = before_warp[rank / warp_size];
-  return rank % warp_size == 0 ? before : T(op(before, value));
 }
 
 }  // namespace pycuda_coop

@@ -31,20 +31,27 @@
 namespace pycuda_coop {
 namespace detail {
 
-// Two halves follow this header. Calls use them in turn, so that a block which runs ahead does not
-// overwrite what a slower one is still reading.
+// A workspace opens with copies of this, since a thousand blocks would queue for a single one. Two
+// halves follow. Calls use them in turn, so that a block which runs ahead does not overwrite what a
+// slower one is still reading.
 struct alignas(8) workspace_header {
   unsigned call;
   unsigned half_cells;
 };
-constexpr unsigned header_bytes = 256;
+constexpr unsigned header_copies = 32;
+constexpr unsigned header_spacing = 256;
+
+__device__ __forceinline__ workspace_header& header_copy(void* workspace, unsigned copy) {
+  return *reinterpret_cast<workspace_header*>(static_cast<char*>(workspace) +
+                                              copy * header_spacing);
+}
 
 // Eight bytes of a value: each of the two holds four, and the tag.
 using cell = ulonglong2;
 
 // One warp's view of a call's slots. Lane 0 holds the values.
 //
-// Each block has a slot. Blocks form groups of 32, whose first combines their totals into a slot
+// Each block has a slot. Blocks form up to 32 groups, whose first combines their totals into a slot
 // of the group, so that no block need read them all.
 template <class T>
 class exchange {
@@ -53,17 +60,17 @@ class exchange {
  public:
   __device__ __forceinline__ exchange(void* workspace, workspace_header header)
       : workspace_(static_cast<cell*>(workspace)),
-        half_(header_bytes / sizeof(cell) + header.call % 2 * header.half_cells),
+        half_(header_copies * header_spacing / sizeof(cell) + header.call % 2 * header.half_cells),
         call_(header.call) {}
 
   // Call it during the barrier. Returns false if this block leads a group that is slow to arrive.
   template <class Warp, class Op>
   __device__ __forceinline__ bool publish(Warp warp, const T& total, unsigned half_cells,
                                           Op& op) const {
-    PYCUDA_COOP_REQUIRE((blocks() + groups()) * cells <= half_cells,
+    PYCUDA_COOP_REQUIRE((blocks() + warp_size) * cells <= half_cells,
                         "this is no grid_workspace, or it was made for a smaller dtype");
     if (warp.lane == 0) write(block(), total);
-    return groups() == 1 || block() % warp_size != 0 || lead_group(warp, brief_patience, op);
+    return is_one_group() || place_in_group() != 0 || lead_group(warp, brief_patience, op);
   }
 
   // The methods below are for use behind the barrier, when nothing can be late any more.
@@ -75,8 +82,8 @@ class exchange {
   template <class Warp, class Op>
   __device__ __forceinline__ T total(Warp warp, Op& op) const {
     storage<T> result{};
-    const unsigned begin = groups() == 1 ? 0 : blocks();
-    const unsigned count = groups() == 1 ? blocks() : groups();
+    const unsigned begin = is_one_group() ? 0 : blocks();
+    const unsigned count = is_one_group() ? blocks() : group_of(blocks() - 1) + 1;
     require_arrival(gather(warp, begin, count, result[0], false, patience, op));
     return result[0];
   }
@@ -84,8 +91,8 @@ class exchange {
   // Combines `result` with the totals of the blocks before this one.
   template <class Warp, class Op>
   __device__ __forceinline__ T prefix(Warp warp, T result, Op& op) const {
-    const unsigned in_group = block() % warp_size;
-    require_arrival(gather(warp, blocks(), block() / warp_size, result, true, patience, op) &&
+    const unsigned in_group = place_in_group();
+    require_arrival(gather(warp, blocks(), group_of(block()), result, true, patience, op) &&
                     gather(warp, block() - in_group, in_group, result, true, patience, op));
     return result;
   }
@@ -100,7 +107,11 @@ class exchange {
   static __device__ unsigned block() {
     return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
   }
-  static __device__ unsigned groups() { return (blocks() + warp_size - 1) / warp_size; }
+  static __device__ bool is_one_group() { return blocks() <= warp_size; }
+  // A group has 32 blocks in a grid of up to 1,024, and doubles as the grid does.
+  static __device__ unsigned group_bits() { return 32 - __clz((blocks() - 1) / warp_size | 31); }
+  static __device__ unsigned group_of(unsigned block) { return block >> group_bits(); }
+  static __device__ unsigned place_in_group() { return block() & ((1u << group_bits()) - 1); }
 
   static __device__ __forceinline__ void require_arrival(bool arrived) {
     PYCUDA_COOP_REQUIRE(arrived, "two launches are using one grid_workspace at once");
@@ -148,9 +159,9 @@ class exchange {
   template <class Warp, class Op>
   __device__ __forceinline__ bool lead_group(Warp warp, unsigned polls, Op& op) const {
     storage<T> total{};
-    const unsigned members = min(warp_size, blocks() - block());
+    const unsigned members = min(1u << group_bits(), blocks() - block());
     if (!gather(warp, block(), members, total[0], false, polls, op)) return false;
-    if (warp.lane == 0) write(blocks() + block() / warp_size, total[0]);
+    if (warp.lane == 0) write(blocks() + group_of(block()), total[0]);
     return true;
   }
 
@@ -178,34 +189,28 @@ class exchange {
   unsigned call_;
 };
 
-// One warp talks to the other blocks. Warp 0 is left to poll the barrier, if there is another; in
-// a block with no whole warp, one thread does the work.
-__device__ __forceinline__ bool is_worker(unsigned rank) {
-  const unsigned threads = threads_in_block();
-  return rank - (threads >= 2 * warp_size ? warp_size : 0) < (threads >= warp_size ? warp_size : 1);
-}
-
-template <class Use>
-__device__ __forceinline__ void as_worker(unsigned rank, Use use) {
-  if (!is_worker(rank)) return;
-  if (__builtin_expect(threads_in_block() >= warp_size, true)) {
-    use(whole_warp{rank % warp_size});
-  } else {
-    use(lone_thread());
-  }
-}
-
 // Read it first, so that the block's own work hides the wait.
-__device__ __forceinline__ workspace_header read_header(unsigned rank, void* workspace) {
-  return is_worker(rank) ? *static_cast<workspace_header*>(workspace) : workspace_header{};
+template <class Block>
+__device__ __forceinline__ workspace_header read_header(Block block, void* workspace) {
+  if (!block.is_worker()) return {};
+  return header_copy(workspace, blockIdx.x % header_copies);
+}
+
+// Every block writes the same number, so each finds it at its next call, however far ahead. A
+// narrow grid also keeps the copies that it does not read, for a later launch.
+__device__ __forceinline__ void count_call(void* workspace, workspace_header header) {
+  unsigned copy = blockIdx.x % header_copies;
+#pragma unroll 1
+  do {
+    header_copy(workspace, copy).call = header.call + 1;
+  } while ((copy += gridDim.x) < header_copies);
 }
 
 // A grid barrier. During it, the worker publishes `block_total(warp)`; behind it, the worker calls
 // `finish(warp, exchange)`, and then the block syncs.
-template <class T, class Op, class BlockTotal, class Finish>
-__device__ __forceinline__ void across_blocks(unsigned rank, workspace_header header,
-                                              void* workspace, Op& op, BlockTotal block_total,
-                                              Finish finish) {
+template <class T, class Block, class Op, class BlockTotal, class Finish>
+__device__ __forceinline__ void across_blocks(Block block, workspace_header header, void* workspace,
+                                              Op& op, BlockTotal block_total, Finish finish) {
   const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
 #if CUDART_VERSION >= 12040
   auto token = grid.barrier_arrive();
@@ -214,20 +219,19 @@ __device__ __forceinline__ void across_blocks(unsigned rank, workspace_header he
 #endif
   const exchange<T> blocks(workspace, header);
   bool published = true;
-  as_worker(rank, [&](auto warp) {
-    published = blocks.publish(warp, block_total(warp), header.half_cells, op);
-  });
+  if (block.is_worker()) {
+    published = blocks.publish(block.warp(), block_total(block.warp()), header.half_cells, op);
+  }
 #if CUDART_VERSION >= 12040
   grid.barrier_wait(std::move(token));
 #else
   grid.sync();
 #endif
-  as_worker(rank, [&](auto warp) {
-    if (!published) blocks.lead_slow_group(warp, op);
-    finish(warp, blocks);
-    // Every block writes the same number, so each finds it at its next call, however far ahead.
-    if (warp.lane == 0) static_cast<workspace_header*>(workspace)->call = header.call + 1;
-  });
+  if (block.is_worker()) {
+    if (!published) blocks.lead_slow_group(block.warp(), op);
+    finish(block.warp(), blocks);
+    count_call(workspace, header);
+  }
   __syncthreads();
 }
 

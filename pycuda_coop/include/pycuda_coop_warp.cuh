@@ -1,4 +1,4 @@
-// Private to pycuda_coop.cuh: reduction and scan within a warp.
+// Private to pycuda_coop.cuh: the shapes of a block, and reduction and scan within a warp.
 //
 // CUB needs the block size at compile time, and cooperative groups' reduce needs whole warps and a
 // commutative operator, so these are our own.
@@ -25,18 +25,6 @@ __device__ __forceinline__ unsigned threads_in_block() {
   return blockDim.x * blockDim.y * blockDim.z;
 }
 
-__device__ __forceinline__ unsigned warps_in_block() {
-  return (threads_in_block() + warp_size - 1) / warp_size;
-}
-
-// The empty asm keeps what is derived from the rank inside the caller's loop. Hoisted out of it,
-// each such value would hold a register throughout.
-__device__ __forceinline__ unsigned thread_rank() {
-  unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  asm volatile("" : "+r"(rank));
-  return rank;
-}
-
 // With constants for its size and mask, the usual case needs far fewer instructions.
 struct whole_warp {
   static constexpr unsigned lanes = warp_size;
@@ -44,27 +32,46 @@ struct whole_warp {
   unsigned lane;
 };
 
-// The last warp of a block whose size is no multiple of 32.
-struct short_warp {
+struct any_warp {
   unsigned lane;
   unsigned lanes;
   unsigned mask;
 };
 
-struct lone_thread {
-  static constexpr unsigned lanes = 1;
-  static constexpr unsigned mask = 1;
-  static constexpr unsigned lane = 0;
+// A thread's view of its block. One warp, the worker, talks to the other blocks. Warp 0 is left to
+// poll the barrier, if there is another.
+struct block_of_whole_warps {
+  unsigned rank;
+
+  __device__ whole_warp warp() const { return {rank % warp_size}; }
+  __device__ unsigned warps() const { return threads_in_block() / warp_size; }
+  __device__ bool is_worker() const { return rank / warp_size == 1; }
 };
 
-template <class Use>
-__device__ __forceinline__ void with_own_warp(unsigned rank, Use use) {
-  if (__builtin_expect((rank | (warp_size - 1)) < threads_in_block(), true)) {
-    use(whole_warp{rank % warp_size});
-  } else {
-    const unsigned lanes = threads_in_block() - (rank - rank % warp_size);
-    use(short_warp{rank % warp_size, lanes, (1u << lanes) - 1});
+struct any_block {
+  unsigned rank;
+
+  __device__ any_warp warp() const {
+    const unsigned lanes = min(warp_size, threads_in_block() - (rank - rank % warp_size));
+    return {rank % warp_size, lanes, whole_warp::mask >> (warp_size - lanes)};
   }
+  __device__ unsigned warps() const { return (threads_in_block() + warp_size - 1) / warp_size; }
+  __device__ bool is_worker() const {
+    return rank / warp_size == (threads_in_block() >= 2 * warp_size ? 1 : 0);
+  }
+};
+
+// Every thread of the grid takes the same branch, so `use` may hold barriers.
+template <class Use>
+__device__ __forceinline__ auto with_own_block(Use use) {
+  unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const unsigned threads = threads_in_block();
+  if (__builtin_expect(threads % warp_size == 0 && threads > warp_size, true)) {
+    return use(block_of_whole_warps{rank});
+  }
+  // Hoisted out of the caller's loop, what this branch derives would take the other's registers.
+  asm volatile("" : "+r"(rank));
+  return use(any_block{rank});
 }
 
 // Applies `move`, a shuffle of one word, to all of `value`.
@@ -99,11 +106,6 @@ __device__ __forceinline__ T reduce(const Warp& warp, T value, Op& op, HasValue 
     if ((warp.lanes == warp_size || warp.lane + step < warp.lanes) && has_value(step))
       value = op(value, next);
   }
-  return value;
-}
-
-template <class T, class Op, class HasValue>
-__device__ __forceinline__ T reduce(const lone_thread&, T value, Op&, HasValue) {
   return value;
 }
 
