@@ -85,7 +85,9 @@ def make_venv(base: str, folder: Path, pycuda: str | None) -> Path:
     run(base, "-m", "venv", folder)
     python = folder / "bin/python"
     if pycuda:
-        pip(python, "install", "pytest", "numpy", pycuda_wheel(python, pycuda))
+        # 2024.1 builds against NumPy 1 wherever that exists, and then cannot run with NumPy 2.
+        numpy = ["numpy<2; python_version < '3.13'"] if pycuda == "2024.1" else []
+        pip(python, "install", "pytest", "numpy", *numpy, pycuda_wheel(python, pycuda))
     return python
 
 
