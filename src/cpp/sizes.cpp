@@ -1,6 +1,5 @@
 #include "sizes.hpp"
 
-#include <array>
 #include <climits>
 
 namespace coop {
@@ -42,9 +41,10 @@ Dim3 read_dim3(PyObject* value, const char* what) {
     fail(hook("SizeError").get(), "too many %s dimensions: %R has %zd, and the limit is 3", what,
          value, count);
   }
-  std::array<unsigned, 3> axes{1, 1, 1};
-  for (Py_ssize_t i = 0; i < count; ++i) axes[i] = read_size(PyTuple_GET_ITEM(value, i), what);
-  return {axes[0], axes[1], axes[2]};
+  const auto axis = [=](Py_ssize_t i) {
+    return i < count ? read_size(PyTuple_GET_ITEM(value, i), what) : 1;
+  };
+  return {axis(0), axis(1), axis(2)};
 }
 
 }  // namespace coop
