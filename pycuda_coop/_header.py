@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import _native
 from ._config import LaunchConfig, Size
 from ._device import current_device
+from ._interop import LEGACY_STREAM
 
 # The layout in pycuda_coop_exchange.cuh: copies of a header, then two halves of cells. A cell
 # takes 16 bytes, and holds 8. There is a slot for each block and each group.
 _HEADER_COPIES = 32
 _HEADER_CELLS = 16
 _MOST_GROUPS = 32
+_MARK = 0x7F800000
 _MOST_BLOCKS_PER_MULTIPROCESSOR = 32
 _SMALLEST_VALUE = 16  # Forgives the usual slip: the dtype of one of two sums.
 _LARGEST_VALUE = 744  # A scan keeps 65 values in 48 KiB of static shared memory.
@@ -49,5 +52,11 @@ def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     half += -half % _HEADER_CELLS
     headers = _HEADER_COPIES * _HEADER_CELLS
     memory = np.zeros((headers + 2 * half, 4), np.uint32)
-    memory[:headers:_HEADER_CELLS, :2] = 1, half  # Call 0 would match the zeros in the slots.
-    return gpuarray.to_gpu(memory)
+    memory[:headers:_HEADER_CELLS, :2] = (
+        1,
+        half ^ _MARK,
+    )  # Call 0 would match the zeros in the slots.
+    workspace = gpuarray.to_gpu(memory)
+    # The copy may return before it has landed, and a non-blocking stream would not wait for it.
+    _native.synchronize_stream(LEGACY_STREAM)
+    return workspace

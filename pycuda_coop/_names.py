@@ -35,7 +35,10 @@ _TYPE_ALIASES = {
 # From the ways that people write a name to the demangler's way.
 _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\b__restrict(?:__)?\b", ""),
+    (r"'([^\\])'", lambda match: str(ord(match[1]))),
+    (r"\b0[xX]([0-9a-fA-F]{1,16})", lambda match: str(int(match[1], 16))),
     (r"\s+", " "),
+    (r"\bsigned (?=short|int|long)", ""),
     (rf"(?<=[<,(]) ?(const )?(?:std::)?({'|'.join(_TYPE_ALIASES)})\b",
      lambda match: (match[1] or "") + _TYPE_ALIASES[match[2]]),
     (r"\bunsigned\b(?! (?:char|short|int|long|__int128)\b)", "unsigned int"),
@@ -46,8 +49,7 @@ _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"^ ?::| ", ""),
 ]  # fmt: skip
 _TEMPLATE_HINT = (
-    " A template needs an explicit instantiation, and your own typedefs and enumerators must be "
-    "spelled as below."
+    " A template needs an explicit instantiation. If it has one, spell its arguments as below."
 )
 
 
@@ -117,12 +119,12 @@ class Symbols:
         }
 
     def find(self, name: str) -> str:
-        """The namespace and the last template arguments may be left out, if one match remains."""
+        """Namespaces and the last template arguments may be left out, if one match remains."""
         wanted = _canonical(name)
         candidates = {
             symbol: signature.name
             for symbol, signature in self._canonical.items()
-            if wanted.parameters in (None, signature.parameters)
+            if signature.parameters is None or wanted.parameters in (None, signature.parameters)
         }
         matches = [symbol for symbol, full in candidates.items() if full == wanted.name] or [
             symbol for symbol, full in candidates.items() if _abbreviates(wanted.name, full)
@@ -144,6 +146,11 @@ class Symbols:
 def _abbreviates(short: str, full: str) -> bool:
     short_name, _, given = short.partition("<")
     full_name, _, arguments = full.partition("<")
-    return f"::{full_name}".endswith(f"::{short_name}") and (
-        given in ("", ">", arguments) or arguments.startswith(f"{given.removesuffix('>')},")
+    *short_scopes, short_leaf = short_name.split("::")
+    *full_scopes, full_leaf = full_name.split("::")
+    remaining = iter(full_scopes)  # In order, with gaps: an inline namespace may be anywhere.
+    return (
+        short_leaf == full_leaf
+        and all(scope in remaining for scope in short_scopes)
+        and (given in ("", ">", arguments) or arguments.startswith(f"{given.removesuffix('>')},"))
     )

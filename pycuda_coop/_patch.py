@@ -18,6 +18,8 @@ _UNDO = "_pycuda_coop_undo"
 _ABSENT = ...
 _NON_PORTABLE = FunctionAttribute.NON_PORTABLE_CLUSTER_SIZE_ALLOWED
 
+_own_undo: list[tuple[Any, str, Any]] = []
+
 _native.connect(_hooks, native_table())
 
 
@@ -41,14 +43,16 @@ def install() -> None:
     """
     function_class = drv.Function
     driver_version()
+    if vars(function_class).get(_UNDO) is _own_undo:
+        return  # A program may have wrapped our methods since.
     uninstall()
     changes = [
         *_added_constants(),
         *((function_class, name, value) for name, value in _function_members().items()),
         (drv.Context, "set_cache_config", staticmethod(_resizing(drv.Context.set_cache_config))),
     ]
-    undo = [(owner, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in changes]
-    setattr(function_class, _UNDO, undo)
+    _own_undo[:] = [(owner, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in changes]
+    setattr(function_class, _UNDO, _own_undo)
     _apply(changes)
     _native.forget_limits()
 

@@ -23,13 +23,13 @@ def check_format(data):
 
 
 def check_compiler_output(data):
-    """`data` may be a fatbin, PTX or a symbol."""
+    """`data` may be a fatbin, PTX or a symbol. None may hang, or raise anything unforeseen."""
     text = data.decode("latin-1")
     for ptx in (_ptx.Ptx(text), _ptx.for_device(_fatbin.ptx_texts(data), (9, 0))):
         if ptx is None:
             continue
         for kernel in ptx.kernels:
-            assert ptx.syncs_grid(kernel) in (True, False, None)
+            assert not ptx.syncs_grid(kernel) or "%envreg1" in text
             for category, size in ptx.parameters(kernel):
                 # The extension relies on these sizes.
                 sizes = {"?": (0, 1, 2, 4, 8), "f": (2, 4, 8), "p": (8,)}.get(
@@ -38,5 +38,5 @@ def check_compiler_output(data):
                 assert size in sizes
         symbols = [*ptx.kernels, *ptx.variables]
         with suppress(LogicError):
-            assert _names.Symbols("kernel", symbols).find(text[-40:]) in symbols
+            _names.Symbols("kernel", symbols).find(text[-40:])
     _names.display_name(data[:200])

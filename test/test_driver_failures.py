@@ -95,6 +95,7 @@ def test_harmless_failures(recorder, name):
         recorder.fail(name, 999)
         scenario(small("store"), drv.Stream())
         gc.collect()
+    assert name in recorder.take_calls()
     recorder.take_records()
     small("nothing")(block=1)
     assert recorder.take_launch().kernel == "nothing"

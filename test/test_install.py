@@ -42,6 +42,12 @@ def test_functions_keep_their_signature():
     assert inspect.signature(small("nothing")) == theirs
 
 
+def test_second_install_keeps_a_programs_wrapper(monkeypatch):
+    monkeypatch.setattr(drv.Function, "prepared_call", lambda *_: "wrapped")
+    pycuda_coop.install()
+    assert small("nothing").prepared_call() == "wrapped"
+
+
 def test_reload():
     importlib.reload(pycuda_coop)
     small("nothing")(block=ONE, cooperative=True)

@@ -10,8 +10,8 @@ import harness
 import numpy as np
 import pytest
 from kernels import Index, cubin, small, small_source
+from pycuda import _pvt_struct, gpuarray
 from pycuda import driver as drv
-from pycuda import gpuarray
 
 from pycuda_coop import LaunchConfig, SourceModule, capture
 
@@ -134,7 +134,7 @@ def test_error_path(name):
     kernel = small("store").prepare("Pi")
 
     def attempt():
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(drv.Error, _pvt_struct.error, TypeError, ValueError, IndexError):
             ERRORS[name](kernel, VALUE)
             pytest.fail("no error")
 

@@ -1,4 +1,4 @@
-"""The code that the README and the manual show. On the recording driver it only has to launch."""
+"""The code that the README and the manual show. The snippets check results, so they need a GPU."""
 
 import re
 

@@ -31,6 +31,9 @@ template <class T, int N = 4>
 __global__ std::enable_if_t<(sizeof(T) > 1) && (N < 9)> guarded(T) {}
 template __global__ void guarded<float2>(float2);
 template __global__ void guarded<uint>(uint);
+template <char C> __global__ void letter() {}
+template __global__ void letter<'x'>();
+inline namespace v1 { __global__ void versioned() {} }
 template <class T> struct Box { T item; };
 __global__ void unpack(Box<float>) {}
 }
@@ -85,6 +88,11 @@ def module(source, *options):
         ("twice(const float *const __restrict__, const uint)", "_Z5twicePKfj"),
         ("ns::plain(void)", "_ZN2ns5plainEv"),
         ("unpack(ns::Box<float>)", "_ZN2ns6unpackENS_3BoxIfEE"),
+        ("f(int *)", "f"),
+        ("twice(signed int)", "_Z5twicei"),
+        ("letter<'x'>", "_ZN2ns6letterILc120EEEvv"),
+        ("scan<float, 0x100>", "_ZN2ns4scanIfLi256EEEvPT_"),
+        ("ns::versioned", "_ZN2ns2v19versionedEv"),
         ("only_here", "_ZN2ns4deep9only_hereEPFviiEi"),
         ("ns::scan<float, 256>", "_ZN2ns4scanIfLi256EEEvPT_"),
         ("scan<float,256>", "_ZN2ns4scanIfLi256EEEvPT_"),

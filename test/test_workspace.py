@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pycuda import compiler
 
-from pycuda_coop import get_include, grid_workspace
+from pycuda_coop import SourceModule, get_include, grid_workspace
 
 
 def test_header_serves_pycudas_own_class():
@@ -32,3 +32,20 @@ def test_size():
 def test_bad_size(grid, dtype):
     with pytest.raises(ValueError, match=r"must have from|grid takes"):
         grid_workspace(grid, dtype)
+
+
+def test_is_filled_before_it_is_returned(recorder):
+    grid_workspace(1, np.int32)
+    entries = [record.entry for record in recorder.take_records()]
+    assert entries == ["cuMemcpyHtoD", "cuStreamSynchronize"]
+
+
+def test_calls_with_one_type_share_their_shared_memory():
+    kernel = SourceModule("""
+    #include <pycuda_coop.cuh>
+    __global__ void k(double *x, void *w) {
+      *x = pycuda_coop::grid_reduce(*x, [](double a, double b) { return a + b; }, w);
+      *x = pycuda_coop::grid_reduce(*x, [](double a, double b) { return a * b; }, w);
+      *x = pycuda_coop::grid_exclusive_scan(*x, 0.0, [](double a, double b) { return a + b; }, w);
+    }""").get_function("k")
+    assert kernel.shared_size_bytes == 65 * 8

@@ -21,8 +21,9 @@ PROGRAMS = {
 
 def arguments_for(tool: str, name: str) -> list[str]:
     """Less work, since barriers over a full grid are very slow under these tools."""
-    if name == "header" and tool == "racecheck":
-        return ["-k", "not max and not same_bits and not two_streams"]
+    if name == "header":
+        slow = " and not max and not same_bits and not two_streams" if tool == "racecheck" else ""
+        return ["-k", f"not stops_the_kernel{slow}"]  # Those fail an assertion on purpose.
     return {"conjugate_gradient": ["--side=40"], "heat_stencil": ["--steps=4"]}.get(name, [])
 
 

@@ -11,13 +11,25 @@
 #include "pycuda_coop_exchange.cuh"
 
 namespace pycuda_coop {
+namespace detail {
+
+enum class role { of_warp, before_warp, total };
+
+// Calls share these by type. Declared in the calls themselves, each operator would get its own.
+template <class T, role use>
+__device__ __forceinline__ auto& shared() {
+  __shared__ storage<T, use == role::total ? 1 : warp_size> values;
+  return values;
+}
+
+}  // namespace detail
 
 // Returns to every thread the values of all threads, combined by `op`.
 template <class T, class Op>
 __device__ __forceinline__ T grid_reduce(T value, Op op, void* workspace) {
   using namespace detail;
-  __shared__ storage<T, warp_size> of_warp;
-  __shared__ storage<T> total;
+  auto& of_warp = shared<T, role::of_warp>();
+  auto& total = shared<T, role::total>();
   return with_own_block([&](auto block) -> T {
     const workspace_header header = read_header(block, workspace);
     value = reduce(block.warp(), value, op, [](unsigned) { return true; });
@@ -43,9 +55,9 @@ template <class T, class Op>
 __device__ __forceinline__ T grid_exclusive_scan(T value, T initial, Op op, void* workspace,
                                                  T* total = nullptr) {
   using namespace detail;
-  __shared__ storage<T, warp_size> of_warp;
-  __shared__ storage<T, warp_size> before_warp;
-  __shared__ storage<T> grand_total;
+  auto& of_warp = shared<T, role::of_warp>();
+  auto& before_warp = shared<T, role::before_warp>();
+  auto& grand_total = shared<T, role::total>();
   return with_own_block([&](auto block) -> T {
     const workspace_header header = read_header(block, workspace);
     const auto own = block.warp();

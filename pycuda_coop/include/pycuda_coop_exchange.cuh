@@ -36,7 +36,11 @@ namespace detail {
 // slower one is still reading.
 struct alignas(8) workspace_header {
   unsigned call;
-  unsigned half_cells;
+  unsigned marked_size;  // A half's cells, beside a mark that other data is unlikely to have.
+
+  static constexpr unsigned mark = 0x7f800000;
+  static constexpr unsigned most_cells = 1u << 22;
+  __device__ unsigned half_cells() const { return marked_size ^ mark; }
 };
 constexpr unsigned header_copies = 32;
 constexpr unsigned header_spacing = 256;
@@ -60,20 +64,23 @@ class exchange {
  public:
   __device__ __forceinline__ exchange(void* workspace, workspace_header header)
       : workspace_(static_cast<cell*>(workspace)),
-        half_(header_copies * header_spacing / sizeof(cell) + header.call % 2 * header.half_cells),
+        half_(header_copies * header_spacing / sizeof(cell) +
+              header.call % 2 * header.half_cells()),
         call_(header.call) {}
 
   // Call it during the barrier. Returns false if this block leads a group that is slow to arrive.
   template <class Warp, class Op>
   __device__ __forceinline__ bool publish(Warp warp, const T& total, unsigned half_cells,
                                           Op& op) const {
-    PYCUDA_COOP_REQUIRE((blocks() + warp_size) * cells <= half_cells,
+    const unsigned needed = (blocks() + warp_size) * cells;
+    PYCUDA_COOP_REQUIRE(needed <= half_cells && half_cells < workspace_header::most_cells,
                         "this is no grid_workspace, or it was made for a smaller dtype");
     if (warp.lane == 0) write(block(), total);
     return is_one_group() || place_in_group() != 0 || lead_group(warp, brief_patience, op);
   }
 
-  // The methods below are for use behind the barrier, when nothing can be late any more.
+  // The methods below are for use behind the barrier. Every block has arrived by then, but its
+  // total, or its group's, may still be on its way: they poll for those.
   template <class Warp, class Op>
   __device__ __forceinline__ void lead_slow_group(Warp warp, Op& op) const {
     require_arrival(lead_group(warp, patience, op));
@@ -220,7 +227,7 @@ __device__ __forceinline__ void across_blocks(Block block, workspace_header head
   const exchange<T> blocks(workspace, header);
   bool published = true;
   if (block.is_worker()) {
-    published = blocks.publish(block.warp(), block_total(block.warp()), header.half_cells, op);
+    published = blocks.publish(block.warp(), block_total(block.warp()), header.half_cells(), op);
   }
 #if CUDART_VERSION >= 12040
   grid.barrier_wait(std::move(token));

@@ -88,7 +88,7 @@ Ref describe_type(ParameterType parameter) {
     case Category::boolean: return text("a bool");
     case Category::floating: return text("a %d-bit float", bits);
     case Category::pointer: return text("a pointer");
-    default: return text("%d bytes of a type that is not known", parameter.size);
+    default: return text("of a type that is not known, such as a struct or a vector");
   }
 }
 

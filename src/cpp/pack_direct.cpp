@@ -36,7 +36,7 @@ char* append(const Call& call, PackedValues& packed, char code, size_t size, siz
                          : text("since the parameter is %U", describe_type(types[index]).get());
   fail(hook("ArgumentError").get(),
        "invalid type on parameter #%zu (0-based) of \"%U\": a Python %s has no size. Pass a NumPy "
-       "scalar, such as np.int32(n) or np.float32(x), %U",
+       "scalar, such as np.int32(n) or np.float32(x), or a record, %U",
        index, call.kernel->name.get(), Py_TYPE(call.arguments[index])->tp_name, remedy.get());
 }
 

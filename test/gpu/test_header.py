@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from harness import run_script
 from pycuda import driver as drv
 from pycuda import gpuarray
 
@@ -199,3 +200,26 @@ def test_two_streams_at_once(device):
             stream=stream,
         )
     assert mistakes.get()[0] == 0
+
+
+@pytest.mark.parametrize(
+    "workspace", ["gpuarray.to_gpu(np.ones(10**6, np.float32))", "grid_workspace(1, np.uint8)"]
+)
+def test_wrong_workspace_stops_the_kernel(workspace):
+    result = run_script(
+        f"""
+        import numpy as np, pycuda.autoinit
+        from pycuda import gpuarray
+        from pycuda_coop import SourceModule, grid_workspace
+        kernel = SourceModule('''#include <pycuda_coop.cuh>
+        struct Wide {{ long items[16]; }};
+        __global__ void k(void *w) {{
+          pycuda_coop::grid_reduce(Wide{{}}, [](Wide a, Wide) {{ return a; }}, w);
+        }}''').get_function("k")
+        kernel({workspace}, block=1, grid="max", cooperative=True)
+        pycuda.autoinit.context.synchronize()
+        """,
+        check=False,
+    )
+    assert result.returncode != 0
+    assert "this is no grid_workspace" in result.stderr
