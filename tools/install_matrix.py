@@ -15,10 +15,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from common import BUILD, ROOT, output, pip, run
+from common import BUILD, PYCUDA_VERSION, ROOT, output, pip, run
 from pycuda_wheel import ensure_nvcc, pycuda_wheel
 
-PYCUDA_VERSIONS = ("2024.1", "2026.1")
+OLDEST_PYCUDA = "2024.1"
 TESTS = (
     "arguments",
     "attributes",
@@ -85,9 +85,8 @@ def make_venv(base: str, folder: Path, pycuda: str | None) -> Path:
     run(base, "-m", "venv", folder)
     python = folder / "bin/python"
     if pycuda:
-        # 2024.1 builds against NumPy 1 wherever that exists, and then cannot run with NumPy 2.
-        numpy = ["numpy<2; python_version < '3.13'"] if pycuda == "2024.1" else []
-        pip(python, "install", "pytest", "numpy", *numpy, pycuda_wheel(python, pycuda))
+        numpy = "numpy<2" if pycuda == OLDEST_PYCUDA else "numpy"  # It builds against NumPy 1.
+        pip(python, "install", "pytest", numpy, pycuda_wheel(python, pycuda))
     return python
 
 
@@ -103,10 +102,11 @@ def main() -> int:
     rows: list[tuple[str, Callable[[Path], Path], tuple[str, ...]]] = []
     for base in sys.argv[1:] or find_pythons():
         version = output(base, "--version")
-        for pycuda, ways in zip(
-            PYCUDA_VERSIONS, (("wheel",), ("wheel", "sdist", "git")), strict=True
-        ):
-            rows.append((f"{version}, PyPI", partial(make_venv, base, pycuda=pycuda), ways))
+        label = f"{version}, PyPI"
+        if int(version.split(".")[1]) < 13:  # The oldest PyCUDA does not compile for later ones.
+            rows.append((label, partial(make_venv, base, pycuda=OLDEST_PYCUDA), ("wheel",)))
+        newest = partial(make_venv, base, pycuda=PYCUDA_VERSION)
+        rows.append((label, newest, ("wheel", "sdist", "git")))
     rows.append(("Python 3.12, conda-forge", make_conda, ("wheel",)))
 
     results = []
