@@ -102,9 +102,13 @@ bool encode_window(PyObject* value, CUlaunchAttributeValue& native) {
                        &hit, &miss) == 0) {
     throw_pending();
   }
-  native.accessPolicyWindow = {from_handle<void*>(base), bytes, ratio,
-                               static_cast<CUaccessProperty>(hit),
-                               static_cast<CUaccessProperty>(miss)};
+  // Field by field: a whole struct would bring its undefined padding along.
+  CUaccessPolicyWindow& window = native.accessPolicyWindow;
+  window.base_ptr = from_handle<void*>(base);
+  window.num_bytes = bytes;
+  window.hitRatio = ratio;
+  window.hitProp = static_cast<CUaccessProperty>(hit);
+  window.missProp = static_cast<CUaccessProperty>(miss);
   return true;
 }
 
