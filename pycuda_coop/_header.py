@@ -52,10 +52,8 @@ def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     half += -half % _HEADER_CELLS
     headers = _HEADER_COPIES * _HEADER_CELLS
     memory = np.zeros((headers + 2 * half, 4), np.uint32)
-    memory[:headers:_HEADER_CELLS, :2] = (
-        1,
-        half ^ _MARK,
-    )  # Call 0 would match the zeros in the slots.
+    # Calls count from 1, since 0 would match the zeros in the slots.
+    memory[:headers:_HEADER_CELLS, :2] = 1, half ^ _MARK
     workspace = gpuarray.to_gpu(memory)
     # The copy may return before it has landed, and a non-blocking stream would not wait for it.
     _native.synchronize_stream(LEGACY_STREAM)
