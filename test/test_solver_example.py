@@ -88,7 +88,7 @@ def test_unusable_output(refusal, output, reason):
 
 def test_a_large_entry_hides_no_asymmetry():
     with pytest.raises(ValueError, match="not symmetric"):
-        Solver(scipy.sparse.block_diag([[[1e30]], [[2, 1], [0, 2]]]))
+        Solver(scipy.sparse.csr_array([[1e30, 0, 0], [0, 2, 1], [0, 0, 2]]))
 
 
 @pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.csr_array])
