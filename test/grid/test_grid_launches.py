@@ -355,6 +355,16 @@ def test_wait_returns_when_the_stream_has_ended(recorder):
     assert words(grid.host, 2)[:] == [0, 0]
 
 
+def test_a_long_wait_stops_polling(recorder):
+    stream, stack = drv.Stream(1), ExitStack()
+    stack.enter_context(recorder.busy(SimpleNamespace(handle=stream.handle)))
+    threading.Timer(1, stack.close).start()
+    wait(stream)
+    calls = recorder.take_calls()
+    assert calls.count("cuLaunchHostFunc") == 1
+    assert calls.count("cuEventQuery") < 600
+
+
 def as_device(recorder, stream, act, *, until_stopped=True):
     """Launches a kernel, which does `act` once it is watched. Returns its Grid."""
     stack = ExitStack()

@@ -117,10 +117,14 @@ bool Watch::sleep(double seconds) {
   if (!is_watching_) fail(hooks.LogicError, "this wait() has not begun");
   if (seconds <= 0) return query();
   const timespec deadline = from_now(seconds);
-  // The alarm takes 0.4 ms, which would be much of a short wait.
-  while (Clock::now() - began_ < std::chrono::milliseconds(5)) {
-    sleep_without_gil(std::chrono::microseconds(10));
+  const auto until = Clock::now() + std::chrono::duration<double>(seconds);
+  // The alarm comes about 0.6 ms late. Until that is a hundredth of the wait, poll as closely.
+  for (auto now = Clock::now(); now - began_ < std::chrono::milliseconds(60); now = Clock::now()) {
+    if (now >= until) return false;
+    const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(now - began_);
+    sleep_without_gil(std::max(waited / 100, std::chrono::microseconds(10)));
     if (query()) return true;
+    if (PyErr_CheckSignals() != 0) throw_pending();
   }
   if (!alarm_) set_alarm();
   PyThreadState* thread = PyEval_SaveThread();
