@@ -30,6 +30,12 @@ __global__ void slow_copy(const volatile float *from, float *to) {
   pause(600000000);
   *to = *from;
 }
+template <class T> struct Field { T *x; };
+__global__ void add_to_field(Field<float> field) { *field.x += 1; }
+__global__ void copy_from_field(Field<const volatile float> field, float *to) {
+  pause(600000000);
+  *to = *field.x;
+}
 template <class T> __global__ void widen(const T *from, float *to) {
   to[threadIdx.x] = float(from[threadIdx.x]);
 }
@@ -146,6 +152,17 @@ def test_in_a_torch_stream(reader, stream):
             assert (2 * x).item() == 22
 
 
+def test_pointer_field_in_a_torch_stream():
+    torch, add = pytest.importorskip("torch"), typed("add_to_field")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.zeros(2, device="cuda")
+        for _ in range(3):
+            torch.cuda._sleep(50_000_000)
+            x.fill_(10)
+            add({"x": x[1:]}, block=1)
+            assert x.tolist() == [10, 11]
+
+
 @pytest.mark.parametrize("stream", [None, "current"])
 def test_in_a_torch_graph(stream):
     torch = pytest.importorskip("torch")
@@ -258,11 +275,14 @@ def test_jax_array_is_waited_for(jax, flags):
         assert out.get().tolist() == [start + 200] * 2
 
 
-def test_jax_temporary_stays_intact(jax):
+@pytest.mark.parametrize(
+    ("name", "wrap"), [("slow_copy", lambda x: x), ("copy_from_field", lambda x: {"x": x})]
+)
+def test_jax_temporary_stays_intact(jax, name, wrap):
     out, stream = gpuarray.zeros(1, np.float32), drv.Stream(1)
     jax.numpy.full(1 << 20, 0, "f4").block_until_ready()
-    copy = typed("slow_copy")
-    copy(jax.numpy.full(1 << 20, 3, "f4"), out, block=1, stream=stream)
+    copy = typed(name)
+    copy(wrap(jax.numpy.full(1 << 20, 3, "f4")), out, block=1, stream=stream)
     later = [jax.numpy.full(1 << 20, 9, "f4").block_until_ready() for _ in range(3)]
     assert not stream.is_done()
     stream.synchronize()
