@@ -1,3 +1,5 @@
+import gc
+
 import harness
 
 # isort: split
@@ -41,6 +43,13 @@ def old_device():
     context = drv.Device(1).make_context()
     yield drv.Device(1)
     context.detach()
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_garbage(request):
+    """Freeing it in mid-test would wait for a kernel that the test expects to be running."""
+    if request.node.get_closest_marker("gpu"):
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from green_contexts import green_context
 from grid_kernels import check_next_launch, grid_kernel, zeros
 from kernels import small
 from pycuda import driver as drv
-from pycuda import gpuarray
+from pycuda import gpuarray, tools
 
 from pycuda_coop import BarrierTimeoutError, UnsupportedError, capture, wait
 
@@ -127,10 +127,11 @@ def test_forks_and_copies_in_a_body():
 
 def test_update_and_drop_while_it_runs():
     stream, other, counts, beside = drv.Stream(1), drv.Stream(1), zeros(2), zeros(2)
-    verify = grid_kernel("verify")
+    # Freeing other memory after the first launch would wait for the second.
+    verify, pool = grid_kernel("verify"), tools.DeviceMemoryPool()
 
     def loop(graph, turns):
-        always = gpuarray.empty(1, np.int32).fill(1)
+        always = gpuarray.empty(1, np.int32, pool.allocate).fill(1)
         with graph.while_(lambda: always > 0, turns):
             grid_kernel("plain_pause")(1e-3, block=1)
             verify(2, turns, counts, block=64, grid=32)

@@ -151,11 +151,15 @@ def test_timeout_stops_it(barrier, grid):
 def test_interrupt_stops_a_graph(stream):
     stream, finished = None if stream is None else drv.Stream(stream), zeros()
     with capture() as graph:
-        grid_kernel("run_long")(1, 3000, 1e-4, finished, block=128)
+        grid_kernel("run_long")(1, 10_000, 2e-4, finished, block=128)
     graph.launch(stream)
-    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt, match="were stopped"):
-        wait(stream)
+    # The first report shows that wait() has begun and the kernel runs.
+    timer = threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        with pytest.raises(KeyboardInterrupt, match="were stopped"):
+            wait(stream, progress=lambda *_: timer.ident or timer.start())
+    finally:
+        timer.cancel()  # A later signal would end pytest itself.
     assert finished.get()[0] == 0
     graph.launch(stream)
     wait(stream)
