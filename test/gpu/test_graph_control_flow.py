@@ -8,7 +8,7 @@ from green_contexts import green_context
 from grid_kernels import check_next_launch, grid_kernel, zeros
 from kernels import small
 from pycuda import driver as drv
-from pycuda import gpuarray, tools
+from pycuda import gpuarray
 
 from pycuda_coop import BarrierTimeoutError, UnsupportedError, capture, wait
 
@@ -127,17 +127,16 @@ def test_forks_and_copies_in_a_body():
 
 def test_update_and_drop_while_it_runs():
     stream, other, counts, beside = drv.Stream(1), drv.Stream(1), zeros(2), zeros(2)
-    # Freeing other memory after the first launch would wait for the second.
-    verify, pool = grid_kernel("verify"), tools.DeviceMemoryPool()
+    verify = grid_kernel("verify")
 
     def loop(graph, turns):
-        always = gpuarray.empty(1, np.int32, pool.allocate).fill(1)
+        always = gpuarray.empty(1, np.int32).fill(1)
         with graph.while_(lambda: always > 0, turns):
             grid_kernel("plain_pause")(1e-3, block=1)
             verify(2, turns, counts, block=64, grid=32)
 
     with capture() as graph:
-        loop(graph, 100)
+        loop(graph, 600)  # It must outlast the drop: its release waits for the second launch.
     graph.launch(stream)
     verify(500, 1, beside, block=64, grid=32, stream=other)
     with graph.update():
@@ -150,7 +149,7 @@ def test_update_and_drop_while_it_runs():
     assert not stream.is_done()
     wait(stream)
     wait(other)
-    assert (counts.get().tolist(), beside.get().tolist()) == ([600, 0], [500, 0])
+    assert (counts.get().tolist(), beside.get().tolist()) == ([1600, 0], [500, 0])
 
 
 @each_stream
