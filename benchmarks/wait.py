@@ -25,7 +25,7 @@ def run(milliseconds: int, wait: Callable[[], object]) -> None:
 
 
 print_machine()
-for milliseconds in (1, 10, 50, 200):
+for milliseconds in (1, 10, 200):
     waits = (pycuda.autoinit.context.synchronize, pycuda_coop.wait)
     ways = {wait: seconds_for(partial(run, milliseconds, wait), wait=False) for wait in waits}
     spinning, sleeping = interleaved(ways, ROUNDS).values()

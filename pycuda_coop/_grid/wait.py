@@ -17,7 +17,7 @@ from .timeouts import timeout_error
 
 Progress = Callable[[int, int], object]
 
-# In seconds. The end of the stream's work wakes the thread at once.
+# In seconds. The end of the stream's work is noticed within a millisecond.
 _LOOK_INTERVAL = 0.05
 _TIME_TO_STOP = 2.0
 
@@ -25,7 +25,7 @@ _TIME_TO_STOP = 2.0
 def wait(
     stream: Any = None, *, timeout: float | None = None, progress: bool | Progress | None = None
 ) -> None:
-    """Wait for the work in `stream`, or in the default stream, without using the CPU.
+    """Wait for the work in `stream`, or in the default stream, with next to no CPU time.
 
     `progress` is ``True`` for a bar, or a function of ``(done, total)``; it gets the values of
     ``Grid::report``. Ctrl-C, or `timeout` seconds, stop the stream's ``Grid`` kernels and raise

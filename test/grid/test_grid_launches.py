@@ -7,6 +7,7 @@ import pickle
 import re
 import struct
 import threading
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -355,14 +356,15 @@ def test_wait_returns_when_the_stream_has_ended(recorder):
     assert words(grid.host, 2)[:] == [0, 0]
 
 
-def test_a_long_wait_stops_polling(recorder):
+def test_a_long_wait_polls_seldom_and_queues_only_an_event(recorder):
     stream, stack = drv.Stream(1), ExitStack()
     stack.enter_context(recorder.busy(SimpleNamespace(handle=stream.handle)))
     threading.Timer(1, stack.close).start()
+    start = time.monotonic()
     wait(stream)
-    calls = recorder.take_calls()
-    assert calls.count("cuLaunchHostFunc") == 1
-    assert calls.count("cuEventQuery") < 600
+    seconds, calls = time.monotonic() - start, recorder.take_calls()
+    assert "cuLaunchHostFunc" not in calls
+    assert calls.count("cuEventQuery") < 600 + seconds / 700e-6
 
 
 def as_device(recorder, stream, act, *, until_stopped=True):

@@ -24,7 +24,6 @@
   X(cuMemHostAlloc)                              \
   X(cuMemsetD8Async)                             \
   X(cuMemcpyDtoHAsync)                           \
-  X(cuLaunchHostFunc)                            \
   X(cuUserObjectCreate)                          \
   X(cuUserObjectRelease)                         \
   X(cuGraphRetainUserObject)                     \

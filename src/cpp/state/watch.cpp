@@ -3,26 +3,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
-#include <ctime>
 
 #include "state/captures.hpp"
 
 namespace coop {
 namespace {
 
-// The driver's thread calls this. It never does if the context dies, and sleep() then finds out.
-void ring(void* alarm) {
-  const std::unique_ptr<std::shared_ptr<sem_t>> owned(static_cast<std::shared_ptr<sem_t>*>(alarm));
-  sem_post(owned->get());
-}
-
-timespec from_now(double seconds) {
-  constexpr long billion = 1'000'000'000;
-  timespec time{};
-  clock_gettime(CLOCK_REALTIME, &time);
-  const long nanoseconds = time.tv_nsec + static_cast<long>(seconds * billion);
-  return {time.tv_sec + nanoseconds / billion, nanoseconds % billion};
-}
+// With the timer's own delay, the longest is still under a millisecond.
+constexpr std::chrono::microseconds shortest_pause(10);
+constexpr std::chrono::microseconds longest_pause(700);
 
 // A copy takes about 20 us, unless the driver holds it up behind a kernel.
 bool ends_within(CUstream stream, std::chrono::microseconds time) {
@@ -68,15 +57,6 @@ void Watch::begin() {
   query();
 }
 
-void Watch::set_alarm() {
-  alarm_ = std::make_shared<sem_t>();
-  sem_init(alarm_.get(), 0, 0);
-  if (capture_state(stream_).id != 0) return;  // Another thread has begun that since.
-  auto for_driver = std::make_unique<std::shared_ptr<sem_t>>(alarm_);
-  COOP_CHECKED(cuLaunchHostFunc, stream_, ring, for_driver.get());
-  std::ignore = for_driver.release();
-}
-
 // A kernel that misses a deadline stops the others of its stream at once. We could not in time.
 void Watch::link() const {
   std::map<unsigned long long, device::host_control*> firsts;
@@ -112,25 +92,19 @@ bool Watch::query() {
   return has_ended_;
 }
 
+// It polls. A host function would wake us no sooner, and would keep the stream busy after its work.
 bool Watch::sleep(double seconds) {
   if (has_ended_) return true;
   if (!is_watching_) fail(hooks.LogicError, "this wait() has not begun");
   if (seconds <= 0) return query();
-  const timespec deadline = from_now(seconds);
   const auto until = Clock::now() + std::chrono::duration<double>(seconds);
-  // The alarm comes about 0.6 ms late. Until that is a hundredth of the wait, poll as closely.
-  for (auto now = Clock::now(); now - began_ < std::chrono::milliseconds(60); now = Clock::now()) {
-    if (now >= until) return false;
+  for (auto now = Clock::now(); now < until; now = Clock::now()) {
     const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(now - began_);
-    sleep_without_gil(std::max(waited / 100, std::chrono::microseconds(10)));
+    sleep_without_gil(std::clamp(waited / 100, shortest_pause, longest_pause));
     if (query()) return true;
     if (PyErr_CheckSignals() != 0) throw_pending();
   }
-  if (!alarm_) set_alarm();
-  PyThreadState* thread = PyEval_SaveThread();
-  sem_timedwait(alarm_.get(), &deadline);
-  PyEval_RestoreThread(thread);
-  return query();
+  return false;
 }
 
 bool Watch::stop() {

@@ -1,9 +1,7 @@
 // One call of wait(): a stream, and the workspaces of the Grid kernels that it has yet to end.
 #pragma once
 
-#include <semaphore.h>
-
-#include <memory>
+#include <chrono>
 #include <optional>
 
 #include "state/workspace.hpp"
@@ -27,7 +25,7 @@ class Watch {
   void begin();
   void end();
 
-  // Returns whether the stream's work has ended. A signal wakes it early.
+  // Returns whether the stream's work has ended. It runs Python's signal handlers.
   bool sleep(double seconds);
   bool has_ended() const { return has_ended_; }
 
@@ -51,13 +49,11 @@ class Watch {
   using Clock = std::chrono::steady_clock;
 
   void link() const;
-  void set_alarm();
   bool query();
 
   CUstream stream_;
   CUevent event_ = nullptr;
   Clock::time_point began_;
-  std::shared_ptr<sem_t> alarm_;
   std::vector<Watched> watched_;
   bool is_watching_ = false;
   bool has_ended_ = false;
