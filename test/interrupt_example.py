@@ -53,6 +53,9 @@ while interrupted < wanted:
         if "Interrupted" not in str(reason):
             raise
         interrupted += 1
+    else:
+        # The signal came too late. If the timing was taken under load, most others would too.
+        whole, waiting = run()
     pycuda.autoinit.context.synchronize()
 delays.clear()
 run()  # The example checks its own result.
