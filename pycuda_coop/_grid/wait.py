@@ -25,7 +25,7 @@ _TIME_TO_STOP = 2.0
 def wait(
     stream: Any = None, *, timeout: float | None = None, progress: bool | Progress | None = None
 ) -> None:
-    """Wait for the work in `stream`, or in the default stream, with next to no CPU time.
+    """Wait for the work in `stream`, or in the default stream, sleeping between polls.
 
     `progress` is ``True`` for a bar, or a function of ``(done, total)``; it gets the values of
     ``Grid::report``. Ctrl-C, or `timeout` seconds, stop the stream's ``Grid`` kernels and raise
