@@ -11,6 +11,8 @@
 namespace pycuda_coop {
 namespace detail {
 
+constexpr int nvcc_version = 1000 * __CUDACC_VER_MAJOR__ + 10 * __CUDACC_VER_MINOR__;
+
 __device__ __forceinline__ unsigned block_count() { return gridDim.x * gridDim.y * gridDim.z; }
 __device__ __forceinline__ unsigned block_rank() {
   return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);

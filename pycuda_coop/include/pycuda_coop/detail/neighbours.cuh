@@ -29,8 +29,25 @@ __device__ __forceinline__ void store_release(unsigned* address, unsigned value)
   asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
 
-__device__ __forceinline__ bool has_reached(const unsigned* address, unsigned count) {
-  return int(load_acquire(address) - count) >= 0;
+__device__ __forceinline__ bool has_reached(unsigned count, unsigned goal) {
+  return int(count - goal) >= 0;
+}
+
+// A relaxed load and a later fence are an acquire too, and relaxed loads follow each other sooner.
+// Only a fence that does not also release is cheap enough for that.
+__device__ __forceinline__ bool soon_reaches(const unsigned* count, unsigned goal) {
+#if __CUDA_ARCH__ >= 900
+  constexpr bool has_acquire_fence = nvcc_version >= 12080;
+#else
+  constexpr bool has_acquire_fence = false;
+#endif
+  unsigned polls = 64;
+#pragma unroll 1
+  while (!has_reached(has_acquire_fence ? load_relaxed(count) : load_acquire(count), goal) &&
+         --polls != 0) {
+  }
+  if constexpr (has_acquire_fence) asm volatile("fence.acquire.gpu;" ::: "memory");
+  return polls != 0;
 }
 
 // blocks[index], or -1 if that is to be skipped. Written so that `blocks` stays in registers.
@@ -73,9 +90,8 @@ __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, u
   const unsigned count =
       exists ? load_relaxed(grid.meetings + meetings_index(grid, own, other)) : 0;
   while (true) {
-    if (exists && has_reached(grid.meetings + meetings_index(grid, other, own), count)) {
-      return outcome::passed;
-    }
+    const unsigned* theirs = grid.meetings + meetings_index(grid, other, own);
+    if (exists && has_reached(load_acquire(theirs), count)) return outcome::passed;
     if (!waiting.is_due()) continue;
     const unsigned barrier = load_relaxed(&grid.control->barrier);
     const outcome result = waiting.look(grid, barrier, line, other);
@@ -118,33 +134,26 @@ template <unsigned count>
 __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
                                                 const int (&blocks)[count], unsigned line) {
   const unsigned earlier_calls = grid.neighbour_syncs++;
-  unsigned rank = rank_in_block();
-  int other = distinct_block(blocks, rank);
-  // Or the compiler would work these out again in each turn of the caller's loop.
-  asm("" : "+r"(rank), "+r"(other));
-  unsigned is_unusual = threads_in_block() < warp_size;
-
-  enter_barrier(grid, line);
-  if (rank < warp_size && !is_unusual) {
-    meeting now = last_meeting(rank);
+  constexpr unsigned in_small_block = ~0u;
+  const unsigned rank = threads_in_block() < warp_size ? in_small_block : rank_in_block();
+  const int other = distinct_block(blocks, rank);
+  meeting now{};
+  if (rank < warp_size) {
+    now = last_meeting(rank);
     if (__builtin_expect(now.with != other || earlier_calls == 0, false)) {
       last_meeting(rank) = now = new_meeting(grid, other);
     }
-    if (now.ours != now.theirs) {
-      store_release(grid.meetings + now.ours, ++now.count);
-      last_meeting(rank).count = now.count;
-      unsigned polls = 64;
-#pragma unroll 1
-      while (!has_reached(grid.meetings + now.theirs, now.count) && --polls != 0) {
-      }
-      is_unusual = polls == 0;
-    } else {
-      is_unusual = other >= 0;
-    }
   }
-  // One call in 16, since a thousand blocks would queue for the one word.
-  if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
-    is_unusual |= is_stop_requested(grid);
+
+  enter_barrier(grid, line);
+  bool is_unusual = rank == in_small_block || other >= 0;
+  if (now.ours != now.theirs) {
+    store_release(grid.meetings + now.ours, ++now.count);
+    last_meeting(rank).count = now.count;
+    is_unusual = !soon_reaches(grid.meetings + now.theirs, now.count);
+  } else if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
+    // One call in 16, since a thousand blocks would queue for the one word.
+    is_unusual = is_stop_requested(grid);
   }
   if (__builtin_expect(__syncthreads_or(is_unusual), false)) {
     sync_neighbours_slowly(grid, blocks, line);
