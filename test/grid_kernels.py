@@ -68,6 +68,21 @@ __global__ void straggle(Grid grid, int barrier, int block, double time, int *fi
   if (right() == block) *finished = 1;
 }
 
+// One block pauses as it combines its warps' sums.
+__global__ void slow_operator(Grid grid, int block, double time, int *total) {
+  const auto add = [&](int a, int b) {
+    if (blockIdx.x == block && a == 32 && b == 32) pause(time);
+    return a + b;
+  };
+  *total = grid.reduce(1, add);  // operator
+}
+
+__global__ void sum_then_pause(Grid grid, const int *steps, int *total) {
+  if (blockIdx.x == 1) pause(1e-4);
+  *total = grid.sum(*steps);
+  for (int step = 0; step < *steps; ++step) pause(2e-4), grid.sync();
+}
+
 __global__ void lose_threads(Grid grid, int barrier, int count) {
   if (grid.rank() >= count) return;
   meet(grid, barrier);

@@ -30,7 +30,7 @@ def arguments_for(tool: str, name: str) -> list[str]:
         slow = " and not max and not same_bits and not two_streams" if tool == "racecheck" else ""
         return ["-k", f"not stops_the_kernel{slow}"]  # Those fail an assertion on purpose.
     return {
-        "grid": ["-k", "not max and not full_grid"] if tool == "racecheck" else [],
+        "grid": ["-k", "not long_run" + " and not max and not full_grid" * (tool == "racecheck")],
         "conjugate_gradient": ["--side=40"],
         "heat_stencil": ["--steps=4"],
         "k_means": ["48"],

@@ -54,6 +54,19 @@ __global__ void small_types(Grid grid, float *out) {
   out[0] = count, out[1] = before, out[2] = most, out[3] = z.real(), out[4] = z.imag();
 }
 
+// One block is late in each round, so the others first find its total of an earlier one.
+__global__ void new_totals(Grid grid, int rounds, int *number, int *wrong) {
+  const long long first = *number, n = grid.size();
+  for (long long i = first; i < first + rounds; ++i) {
+    if (block() == i % blocks()) __nanosleep(2000);
+    if (i % 3 == 0) grid.sync();
+    const bool is_right = i % 5 == 0 ? grid.sum(Array<long long, 4>{{0, 0, 0, i}}).items[3] == i * n
+                                     : grid.sum(i) == i * n;
+    if (!is_right) atomicAdd(wrong, 1);
+  }
+  if (grid.rank() == 0) *number += rounds;
+}
+
 // A fast block starts on the second type while a slow one still reads the first's results.
 __global__ void two_array_types(Grid grid, int *wrong) {
   __shared__ int ints[1024];
@@ -129,7 +142,7 @@ __global__ void cube(Grid grid, int rounds, int *cells, int *wrong) {
 }
 """
 TYPES = {"Affine": ("u4", 2), "double": ("f8", 1), "Array<char, 3>": ("i1", 3)}
-TYPES["Array<int, 175>"] = ("i4", 175)
+TYPES |= {"Array<int, 7>": ("i4", 7), "Array<int, 175>": ("i4", 175)}
 INDICES = ["int", "unsigned", "long", "signed char"]
 SHAPES = [
     (1, 1),
@@ -138,6 +151,7 @@ SHAPES = [
     (40, 7),
     ((2, 3, 5), (8, 4, 3)),
     (33, 288),
+    (288, 64),
     (289, 32),
     ("max", 96),
     ("max", 1000),
@@ -189,6 +203,17 @@ def test_sum_and_scan(name, grid, block):
     assert (sums == running(values[:n])[-1]).all()
     np.testing.assert_array_equal(scans, from_initial[:-1])
     assert (totals == from_initial[-1]).all()
+
+
+@pytest.mark.parametrize("rounds", [1, 5, 20_000], ids=["one", "some", "long_run"])
+def test_no_total_of_an_earlier_barrier_is_used(rounds):
+    number, wrong = zeros(), zeros()
+    with capture() as graph:
+        for grid in (70, 3, 40):
+            sized("new_totals", grid, 96)[0](rounds, number, wrong)
+    for _ in range(3):
+        graph.launch()
+    assert (number.get()[0], wrong.get()[0]) == (9 * rounds, 0)
 
 
 def test_same_bits_on_a_full_grid():

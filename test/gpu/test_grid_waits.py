@@ -56,6 +56,20 @@ def test_late_block_within_the_deadline(barrier):
     check_next_launch()
 
 
+@each_grid
+def test_block_that_is_late_in_the_operator(grid):
+    total = zeros()
+    grid_kernel("slow_operator", 0.1)(3, 0.6, total, block=128, grid=grid)
+    with pytest.raises(BarrierTimeoutError) as caught:
+        wait()
+    assert (caught.value.blocks, caught.value.line) == ((3,), line_of("// operator"))
+    assert total.get()[0] == 0
+    grid_kernel("slow_operator", 5)(3, 0.05, total, block=128, grid=6)
+    wait()
+    assert total.get()[0] == 6 * 128
+    check_next_launch(grid=grid)
+
+
 @pytest.mark.usefixtures("deadline_works")
 @each_grid
 @each_barrier
@@ -216,6 +230,22 @@ def test_other_work_is_left_running():
         wait(stream, timeout=0.01)
     wait(stream)
     assert stream.is_done()
+
+
+def test_no_total_outlives_a_stop():
+    """The graph keeps its workspace, whose barriers are numbered from 0 again."""
+    steps, total = zeros(), zeros()
+    with capture() as graph:
+        grid_kernel("sum_then_pause")(steps, total, block=128, grid=6)
+    steps.fill(10_000)
+    for _ in range(2):
+        graph.launch()
+        with pytest.raises(TimeoutError, match="were stopped"):
+            wait(timeout=0.02)
+    steps.fill(1)
+    graph.launch()
+    wait()
+    assert total.get()[0] == 6 * 128
 
 
 def test_interrupt_outside_wait_ends_the_process():

@@ -45,7 +45,8 @@ __global__ void constant(const __grid_constant__ Grid grid) { grid.sync(); }
 __global__ void second(int n, Grid grid) {}
 __global__ void pointed_to(const Grid *grid) {}
 """
-BARRIER, PROGRESS, CONTROL_BYTES = 256, 512, 768  # Offsets in grid_control, and its size.
+BARRIER, PROGRESS, TOTALS = 256, 512, 768  # Offsets in grid_control.
+CONTROL_BYTES = TOTALS + 2 * 4 * 288 * 16
 
 
 @functools.cache

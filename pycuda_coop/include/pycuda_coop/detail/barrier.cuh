@@ -13,11 +13,14 @@
 namespace pycuda_coop {
 namespace detail {
 
-// As of this block's last barrier. Only its first warp uses it.
-__device__ __forceinline__ unsigned& known_phase() {
-  __shared__ unsigned phase;
-  return phase;
+// As of this block's last barrier, so only the number in it still holds. The block's first thread
+// changes it during a barrier: other warps must read it before they enter.
+__device__ __forceinline__ barrier_word& known_word() {
+  __shared__ barrier_word word;
+  return word;
 }
+
+__device__ __forceinline__ unsigned phase_of(unsigned word) { return word / phase_bit % 2; }
 
 // The amounts of all `count` arrivals add up to one phase.
 __device__ __forceinline__ unsigned arrival_of(unsigned rank, unsigned count) {
@@ -26,31 +29,33 @@ __device__ __forceinline__ unsigned arrival_of(unsigned rank, unsigned count) {
 constexpr unsigned no_arrival = 1;  // Of every thread but a block's first.
 
 __device__ __forceinline__ unsigned stop_flag(unsigned word) {
-  return stop_at_even << (word >> 31);
+  return stop_at_even << phase_of(word);
 }
 
 // Call it before each barrier of the grid. What it keeps in a register would otherwise be computed
 // between the block's barrier and its arrival, while the whole grid waits.
-__device__ __forceinline__ void prepare_barrier(const grid_arguments& grid, bool needs_phase) {
+__device__ __forceinline__ void prepare_barrier(const grid_arguments& grid, bool needs_number) {
   if (__builtin_expect(grid.arrival != 0, true)) return;
   grid.arrival = no_arrival;
-  if (not_hoisted(rank_in_block()) != 0) return;
-  grid.arrival = arrival_of(block_rank(), block_count());
-  // It cannot change before this block arrives.
-  if (needs_phase) known_phase() = load_relaxed(&grid.control->barrier) >> 31;
-  // Lets a kernel that was queued behind a stopped one end at its first barrier. This precedes
-  // block 0's arrival, so every block that sees the barrier complete sees the flag too.
-  if (block_rank() == 0 && is_stop_requested(grid)) {
-    atomicOr(&grid.control->barrier, stop_flag(load_relaxed(&grid.control->barrier)));
+  if (not_hoisted(rank_in_block()) == 0) {
+    grid.arrival = arrival_of(block_rank(), block_count());
+    // The number cannot change before this block arrives.
+    if (needs_number) known_word() = load_relaxed(&grid.control->barrier);
+    // Lets a kernel that was queued behind a stopped one end at its first barrier. This precedes
+    // block 0's arrival, so every block that sees the barrier complete sees the flag too.
+    if (block_rank() == 0 && is_stop_requested(grid)) {
+      atomicOr(&grid.control->barrier, stop_flag(load_relaxed(&grid.control->barrier)));
+    }
   }
+  if (needs_number) __syncthreads();
 }
 
-// Returns the word as it was.
+// Returns the lower half of the word as it was.
 __device__ __forceinline__ unsigned arrive(const grid_arguments& grid, unsigned amount) {
-  unsigned before;
-  asm volatile("atom.release.gpu.global.add.u32 %0, [%1], %2;"
-               : "=r"(before)
-               : "l"(&grid.control->barrier), "r"(amount)
+  barrier_word before;
+  asm volatile("atom.release.gpu.global.add.u64 %0, [%1], %2;"
+               : "=l"(before)
+               : "l"(&grid.control->barrier), "l"(barrier_word{amount})
                : "memory");
   return before;
 }
@@ -64,7 +69,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
   if (__builtin_expect(before & aborted, false)) return outcome::ended;
   wait_clock clock;
   patience waiting(clock);
-  unsigned now;
+  barrier_word now;
   while (true) {
     now = load_acquire(&grid.control->barrier);
     if ((now ^ before) & phase_bit) break;
@@ -73,7 +78,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
       if (result != outcome::passed) return result;
     }
   }
-  known_phase() = now >> 31;
+  known_word() = now;
   if (__builtin_expect(now % one_arrival == 0 && !stop.has_news() && !waiting.was_long(), true)) {
     return outcome::passed;
   }

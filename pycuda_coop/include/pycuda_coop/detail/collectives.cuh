@@ -2,12 +2,13 @@
 //
 // A block writes its total before it arrives, and reads the others' after the barrier, which orders
 // the two. Barriers use the two halves of the slots in turn. A block can write a half again only
-// behind the next barrier, to which every reader comes after it has read.
+// behind the next barrier, to which every reader comes after it has read. Small reductions on small
+// grids take the faster way of tagged_totals.cuh.
 #pragma once
 
 #include <type_traits>
 
-#include "barrier.cuh"
+#include "tagged_totals.cuh"
 
 namespace pycuda_coop {
 namespace detail {
@@ -72,7 +73,8 @@ template <class T>
 class totals {
  public:
   __device__ __forceinline__ explicit totals(const grid_arguments& grid)
-      : phase_(known_phase()), of_block_(in_global<T>(grid.values + phase_ * grid.half_bytes)) {
+      : phase_(phase_of(known_word())),
+        of_block_(in_global<T>(grid.values + phase_ * grid.half_bytes)) {
     PYCUDA_COOP_NEEDS("slots", sizeof(T));
   }
 
@@ -82,7 +84,7 @@ class totals {
                                               Op& op, unsigned line) const {
     // Every lane has read the phase before lane 0 changes it.
     __syncwarp(warp.mask);
-    if (warp.lane == 0) of_block_[block_rank()] = total;
+    if (warp.lane == 0) of_block_[not_hoisted(block_rank())] = total;
     unsigned amount = grid.arrival;
     if (is_grouped()) {
       const unsigned group = not_hoisted(block_rank()) / group_blocks;
@@ -96,7 +98,8 @@ class totals {
       }
     }
     outcome result = outcome::passed;
-    if (warp.lane == 0) result = await(grid, amount ? arrive(grid, amount) : phase_ << 31, line);
+    if (warp.lane == 0)
+      result = await(grid, amount ? arrive(grid, amount) : phase_ * phase_bit, line);
     __syncwarp(warp.mask);
     return result;
   }
@@ -150,19 +153,27 @@ __device__ __forceinline__ T reduce_grid(const grid_arguments& grid, T value, Op
   auto& shared = block_values<T>();
   prepare_barrier(grid, true);
   return with_block_for<T>([&](auto block) -> T {
+    block.rank = not_hoisted(block.rank);
     const auto warp = block.warp();
     value = reduce(warp, value, op, [](unsigned) { return true; });
     if (warp.lane == 0) shared[block.rank / warp_size] = value;
+    const auto block_total = [&]() -> T {
+      const int above = block.warps() - warp.lane;
+      const T of_warp = shared[min(warp.lane, block.warps() - 1)];
+      const auto has_value = [&](int step) { return step < above; };
+      return !is_large<T> && block.warps() <= 8 ? reduce<8>(warp, of_warp, op, has_value)
+                                                : reduce(warp, of_warp, op, has_value);
+    };
+    if constexpr (can_tag<T> && std::is_same<decltype(block), block_of_whole_warps>::value) {
+      if (block_count() <= most_ungrouped_blocks) {
+        return reduce_during_barrier<T>(grid, block, block_total, op, line);
+      }
+    }
     enter_barrier(grid, line);
     outcome result = outcome::passed;
     if (block.rank < warp_size) {
       const totals<T> blocks(grid);
-      const int above = block.warps() - warp.lane;
-      value = shared[min(warp.lane, block.warps() - 1)];
-      const auto has_value = [&](int step) { return step < above; };
-      value = !is_large<T> && block.warps() <= 8 ? reduce<8>(warp, value, op, has_value)
-                                                 : reduce(warp, value, op, has_value);
-      result = blocks.exchange(grid, warp, value, op, line);
+      result = blocks.exchange(grid, warp, block_total(), op, line);
       if (__all_sync(warp.mask, result == outcome::passed)) {
         value = blocks.total(warp, op);
         if (warp.lane == 0) shared[warp_size] = value;

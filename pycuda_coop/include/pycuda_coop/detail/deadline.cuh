@@ -9,12 +9,13 @@
 namespace pycuda_coop {
 namespace detail {
 
-// The top bit of the barrier word is its phase. Below is the count of arrivals, which carries into
-// the phase, and below that these flags.
+// From the bottom: these flags, the count of arrivals, and the number of the barrier, into which
+// that count carries. The number's lowest bit is the phase.
+using barrier_word = unsigned long long;
 constexpr unsigned stop_at_even = 1;  // All blocks end at the barrier of an even phase; 2 is odd.
 constexpr unsigned aborted = 4;       // Every block ends at whichever barrier it reaches.
 constexpr unsigned one_arrival = 8;
-constexpr unsigned phase_bit = 1u << 31;
+constexpr unsigned phase_bit = one_arrival << 16;
 
 enum class outcome { passed, ended, timed_out };
 
@@ -36,9 +37,12 @@ class patience {
 
   __device__ __forceinline__ bool is_due() { return ++polls_ % polls_per_look == 0; }
 
+  // In place of the first look, while another thread keeps the deadline.
+  __device__ __forceinline__ void restart() { polls_ = 0; }
+
   // Call it when due. `barrier` is the word as last read: the abort takes effect only if that is
   // still its value, so a barrier either completes for all blocks or for none.
-  __device__ __forceinline__ outcome look(const grid_arguments& grid, unsigned barrier,
+  __device__ __forceinline__ outcome look(const grid_arguments& grid, barrier_word barrier,
                                           unsigned line, int partner) {
     if (barrier & aborted) return outcome::ended;
     const unsigned now = nanoseconds();
@@ -149,7 +153,7 @@ __device__ __forceinline__ void report_timeout(const grid_arguments& grid, unsig
     wait_clock clock;
     patience waiting(clock);
     do {
-      const unsigned barrier = load_relaxed(&grid.control->barrier);
+      const barrier_word barrier = load_relaxed(&grid.control->barrier);
       result = waiting.is_due() ? waiting.look(grid, barrier, line, -1) : outcome::passed;
     } while (result == outcome::passed);
   }

@@ -16,12 +16,23 @@ struct alignas(32) progress_report {
   unsigned launch;
 };
 
+// Up to this many, every block reads the totals of all others. Beyond it, blocks form groups.
+constexpr unsigned most_ungrouped_blocks = 288;
+
+// A part of a block's total. See tagged_totals.cuh.
+struct alignas(16) tagged_word {
+  unsigned long long value;
+  unsigned long long tag;
+};
+constexpr unsigned most_tagged_words = 4;
+
 // In device memory, followed by the counters: statuses, then groups. Those are zero before and
 // after each launch that ends well. All zeros is a valid state.
 struct grid_control {
   alignas(256) unsigned stop;  // See stop.cuh.
-  alignas(256) unsigned barrier;
+  alignas(256) unsigned long long barrier;
   alignas(256) progress_report progress;
+  alignas(256) tagged_word totals[2][most_tagged_words][most_ungrouped_blocks];
 };
 
 // What a block leaves once it has waited for long.
@@ -66,8 +77,6 @@ struct alignas(16) grid_arguments {
 
 constexpr unsigned long long no_timeout = ~0ULL;
 
-// Up to this many, every block reads the totals of all others. Beyond it, blocks form groups.
-constexpr unsigned most_ungrouped_blocks = 288;
 constexpr unsigned group_blocks = 32;
 constexpr unsigned group_spacing = 128;
 constexpr unsigned row_bytes = 4096;  // Of each block, in one round of sum_arrays().

@@ -93,7 +93,7 @@ __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, u
     const unsigned* theirs = grid.meetings + meetings_index(grid, other, own);
     if (exists && has_reached(load_acquire(theirs), count)) return outcome::passed;
     if (!waiting.is_due()) continue;
-    const unsigned barrier = load_relaxed(&grid.control->barrier);
+    const barrier_word barrier = load_relaxed(&grid.control->barrier);
     const outcome result = waiting.look(grid, barrier, line, other);
     if (result != outcome::passed) return result;
   }
