@@ -85,7 +85,7 @@ def compare(side: int, bandwidth: float) -> None:
     ours = solver.solve(b, 0, ITERATIONS)
     assert ours.iterations == ITERATIONS
     np.testing.assert_allclose(ours.x, with_cupy().get(), atol=1e-8)
-    graphs = {block: in_a_graph(solver, b, block) for block in (256, 512, solver.block)}
+    graphs = {block: in_a_graph(solver, b, block) for block in (256, 512, 1024)}
     block_times = interleaved(graphs, 3)
     graph = graphs[min(block_times, key=block_times.__getitem__)]
     graph()

@@ -100,7 +100,8 @@ __device__ void last_step(const System& s, const double* p, double alpha) {
   for (int row = first_row(); row < s.rows; row += row_stride()) s.x[row] += alpha * p[row];
 }
 
-__global__ void __launch_bounds__(1024, 1)
+// With 1,024 threads, each would have too few registers.
+__global__ void __launch_bounds__(896, 1)
     solve(pycuda_coop::Grid grid, System s, double* p, double* spare_p, double tolerance,
           long long max_iterations, Outcome* outcome) {
   Sums residual = grid.sum(new_residual(s, 0));

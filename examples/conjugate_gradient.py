@@ -96,7 +96,7 @@ class Solver:
         self.kernel = self.module.get_function("solve")
         # One block for each multiprocessor: the fewer blocks, the faster a sum over them.
         warps = -(-self.rows // (32 * driver.Context.get_device().multiprocessor_count))
-        self.block = 32 * min(max(warps, 8), 32)
+        self.block = min(32 * max(warps, 8), self.kernel.max_threads_per_block)
         largest = self.kernel.get_max_cooperative_grid_size(self.block)
         self.grid = min(-(-self.rows // self.block), largest)
 
