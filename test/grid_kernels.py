@@ -68,10 +68,10 @@ __global__ void straggle(Grid grid, int barrier, int block, double time, int *fi
   if (right() == block) *finished = 1;
 }
 
-// One block pauses as it combines its warps' sums.
-__global__ void slow_operator(Grid grid, int block, double time, int *total) {
+// Blocks 3 and 4 pause as they combine their warps' sums.
+__global__ void slow_operator(Grid grid, double time, int *total) {
   const auto add = [&](int a, int b) {
-    if (blockIdx.x == block && a == 32 && b == 32) pause(time);
+    if ((blockIdx.x == 3 || blockIdx.x == 4) && a == 32 && b == 32) pause(time);
     return a + b;
   };
   *total = grid.reduce(1, add);  // operator
@@ -81,6 +81,15 @@ __global__ void sum_then_pause(Grid grid, const int *steps, int *total) {
   if (blockIdx.x == 1) pause(1e-4);
   *total = grid.sum(*steps);
   for (int step = 0; step < *steps; ++step) pause(2e-4), grid.sync();
+}
+
+// Counts operands that no thread has given. The later blocks' totals come late.
+__global__ void count_foreign_operands(Grid grid, int *count) {
+  if (blockIdx.x != 0) pause(1e-3);
+  grid.reduce(-1, [=](int a, int b) {
+    if (a != -1 || b != -1) atomicAdd(count, 1);
+    return a;
+  });
 }
 
 __global__ void lose_threads(Grid grid, int barrier, int count) {

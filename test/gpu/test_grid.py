@@ -67,6 +67,20 @@ __global__ void new_totals(Grid grid, int rounds, int *number, int *wrong) {
   if (grid.rank() == 0) *number += rounds;
 }
 
+// The values are indices of keys that were written just before.
+__global__ void __launch_bounds__(1024) least_key(Grid grid, int rounds, int *keys, int *wrong) {
+  const int n = grid.size(), rank = grid.rank();
+  for (int round = 0; round < rounds; ++round) {
+    const int least = round * 7919 % n;
+    keys[rank] = (rank + n - least) % n;
+    __syncwarp();
+    if (grid.reduce(rank, [=](int a, int b) { return keys[b] < keys[a] ? b : a; }) != least) {
+      atomicAdd(wrong, 1);
+    }
+    grid.sync();
+  }
+}
+
 // A fast block starts on the second type while a slow one still reads the first's results.
 __global__ void two_array_types(Grid grid, int *wrong) {
   __shared__ int ints[1024];
@@ -142,7 +156,7 @@ __global__ void cube(Grid grid, int rounds, int *cells, int *wrong) {
 }
 """
 TYPES = {"Affine": ("u4", 2), "double": ("f8", 1), "Array<char, 3>": ("i1", 3)}
-TYPES |= {"Array<int, 7>": ("i4", 7), "Array<int, 175>": ("i4", 175)}
+TYPES |= {"int": ("i4", 1), "Array<int, 175>": ("i4", 175)}
 INDICES = ["int", "unsigned", "long", "signed char"]
 SHAPES = [
     (1, 1),
@@ -214,6 +228,14 @@ def test_no_total_of_an_earlier_barrier_is_used(rounds):
     for _ in range(3):
         graph.launch()
     assert (number.get()[0], wrong.get()[0]) == (9 * rounds, 0)
+
+
+@each_shape
+def test_operator_that_reads_memory(grid, block):
+    launch, _, n = sized("least_key", grid, block)
+    wrong = zeros()
+    launch(50, zeros(n), wrong)
+    assert wrong.get()[0] == 0
 
 
 def test_same_bits_on_a_full_grid():

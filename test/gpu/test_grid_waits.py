@@ -57,14 +57,14 @@ def test_late_block_within_the_deadline(barrier):
 
 
 @each_grid
-def test_block_that_is_late_in_the_operator(grid):
+def test_blocks_that_are_late_in_the_operator(grid):
     total = zeros()
-    grid_kernel("slow_operator", 0.1)(3, 0.6, total, block=128, grid=grid)
+    grid_kernel("slow_operator", 0.1)(0.6, total, block=128, grid=grid)
     with pytest.raises(BarrierTimeoutError) as caught:
         wait()
-    assert (caught.value.blocks, caught.value.line) == ((3,), line_of("// operator"))
+    assert (caught.value.blocks, caught.value.line) == ((3, 4), line_of("// operator"))
     assert total.get()[0] == 0
-    grid_kernel("slow_operator", 5)(3, 0.05, total, block=128, grid=6)
+    grid_kernel("slow_operator", 5)(0.05, total, block=128, grid=6)
     wait()
     assert total.get()[0] == 6 * 128
     check_next_launch(grid=grid)
@@ -83,6 +83,17 @@ def test_block_that_never_comes(barrier, grid):
         wait(stream)
     assert (caught.value.blocks, finished.get()[0]) == ((5,), 0)
     check_next_launch(stream, grid=grid)
+
+
+@pytest.mark.usefixtures("deadline_works")
+def test_queued_kernel_gets_no_total_of_the_one_that_timed_out():
+    stream, finished, count = drv.Stream(1), zeros(), zeros()
+    first, queued = grid_kernel("straggle", 0.1), grid_kernel("count_foreign_operands")
+    first(BARRIERS.index("sum"), 40, -1, finished, block=128, grid=64, stream=stream)
+    queued(count, block=128, grid=64, stream=stream)
+    with pytest.raises(BarrierTimeoutError, match="block 40 did not come"):
+        wait(stream)
+    assert count.get()[0] == 0
 
 
 @pytest.mark.usefixtures("deadline_works")

@@ -46,7 +46,7 @@ __global__ void second(int n, Grid grid) {}
 __global__ void pointed_to(const Grid *grid) {}
 """
 BARRIER, PROGRESS, TOTALS = 256, 512, 768  # Offsets in grid_control.
-CONTROL_BYTES = TOTALS + 2 * 4 * 288 * 16
+CONTROL_BYTES = TOTALS + 2 * 288 * 16
 
 
 @functools.cache

@@ -48,7 +48,7 @@ struct block_at_line {
   unsigned line;
 };
 
-struct plus {
+struct plus : built_in_operator {
   template <class T>
   __device__ T operator()(const T& a, const T& b) const {
     return a + b;
@@ -66,7 +66,7 @@ __device__ bool is_nan(const T&, long) {
 
 // A NaN wins, so that a test for convergence cannot overlook one.
 template <bool wants_larger>
-struct extreme {
+struct extreme : built_in_operator {
   template <class T>
   __device__ T operator()(const T& a, const T& b) const {
     return is_nan(b, 0) || (wants_larger ? a < b : b < a) ? b : a;

@@ -2,8 +2,8 @@
 //
 // A block writes its total before it arrives, and reads the others' after the barrier, which orders
 // the two. Barriers use the two halves of the slots in turn. A block can write a half again only
-// behind the next barrier, to which every reader comes after it has read. Small reductions on small
-// grids take the faster way of tagged_totals.cuh.
+// behind the next barrier, to which every reader comes after it has read. Built-in reductions of
+// numbers on small grids take the faster way of tagged_totals.cuh.
 #pragma once
 
 #include <type_traits>
@@ -164,7 +164,7 @@ __device__ __forceinline__ T reduce_grid(const grid_arguments& grid, T value, Op
       return !is_large<T> && block.warps() <= 8 ? reduce<8>(warp, of_warp, op, has_value)
                                                 : reduce(warp, of_warp, op, has_value);
     };
-    if constexpr (can_tag<T> && std::is_same<decltype(block), block_of_whole_warps>::value) {
+    if constexpr (can_tag<T, Op> && std::is_same<decltype(block), block_of_whole_warps>::value) {
       if (block_count() <= most_ungrouped_blocks) {
         return reduce_during_barrier<T>(grid, block, block_total, op, line);
       }

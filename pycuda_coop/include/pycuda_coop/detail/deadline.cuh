@@ -37,9 +37,6 @@ class patience {
 
   __device__ __forceinline__ bool is_due() { return ++polls_ % polls_per_look == 0; }
 
-  // In place of the first look, while another thread keeps the deadline.
-  __device__ __forceinline__ void restart() { polls_ = 0; }
-
   // Call it when due. `barrier` is the word as last read: the abort takes effect only if that is
   // still its value, so a barrier either completes for all blocks or for none.
   __device__ __forceinline__ outcome look(const grid_arguments& grid, barrier_word barrier,

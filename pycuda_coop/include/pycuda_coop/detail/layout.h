@@ -19,12 +19,11 @@ struct alignas(32) progress_report {
 // Up to this many, every block reads the totals of all others. Beyond it, blocks form groups.
 constexpr unsigned most_ungrouped_blocks = 288;
 
-// A part of a block's total. See tagged_totals.cuh.
-struct alignas(16) tagged_word {
+// See tagged_totals.cuh.
+struct alignas(16) tagged_total {
   unsigned long long value;
   unsigned long long tag;
 };
-constexpr unsigned most_tagged_words = 4;
 
 // In device memory, followed by the counters: statuses, then groups. Those are zero before and
 // after each launch that ends well. All zeros is a valid state.
@@ -32,7 +31,7 @@ struct grid_control {
   alignas(256) unsigned stop;  // See stop.cuh.
   alignas(256) unsigned long long barrier;
   alignas(256) progress_report progress;
-  alignas(256) tagged_word totals[2][most_tagged_words][most_ungrouped_blocks];
+  alignas(256) tagged_total totals[2][most_ungrouped_blocks];
 };
 
 // What a block leaves once it has waited for long.

@@ -1,103 +1,82 @@
-// Private to grid.cuh: a reduction whose totals travel while its barrier is under way.
+// Private to grid.cuh: a reduction of numbers whose totals travel while its barrier is under way.
 //
-// The barrier does not order them. So each part of a total goes with the barrier's number, in one
-// 128-bit store, and readers wait for that number. In the PTX memory model, relaxed accesses of
-// one scope and size are morally strong, so a load sees all of such a store or none of it.
+// The barrier does not order them. So each goes with the barrier's number, in one 128-bit store,
+// and readers wait for that number. In the PTX memory model, relaxed accesses of one scope and size
+// are morally strong, so a load sees all of such a store or none of it.
 //
-// The number has 45 bits, and is reset only together with the totals, so an old total cannot pass
-// for a new one. The two phases have slots of their own. A block writes one again only behind the
-// next barrier, to which every reader comes after it has read.
+// The number has 45 bits, and is reset only together with the totals. It recurs only after an
+// abort, when no result is used. The two phases have slots of their own: a block writes one again
+// only behind the next barrier, to which every reader comes after it has read.
 #pragma once
+
+#include <type_traits>
 
 #include "barrier.cuh"
 
 namespace pycuda_coop {
 namespace detail {
 
-template <class T>
-constexpr unsigned tagged_words_in = (sizeof(T) + 7) / 8;
+struct built_in_operator {};
 
-// An older nvcc has no atomic 128-bit loads.
-template <class T>
-constexpr bool can_tag = nvcc_version >= 12040 && tagged_words_in<T> <= most_tagged_words;
+// Any other operator might never return, or read memory that only the barrier orders. An older nvcc
+// has no atomic 128-bit loads.
+template <class T, class Op>
+constexpr bool can_tag = std::is_arithmetic<T>::value && sizeof(T) <= sizeof(tagged_total::value) &&
+                         std::is_base_of<built_in_operator, Op>::value && nvcc_version >= 12040;
 
 // The blocks' totals at the coming barrier.
 template <class T>
 class tagged_totals {
  public:
+  // The tag is never 0, which a new slot holds.
   __device__ __forceinline__ explicit tagged_totals(const grid_arguments& grid)
-      : grid_(grid), tag_(tag_of(known_word())) {}
+      : control_(grid.control), tag_(known_word() | (phase_bit - 1)) {}
 
-  __device__ __forceinline__ void write(const T& total) const {
-    unsigned long long parts[words] = {};
-    memcpy(parts, &total, sizeof(T));
-#pragma unroll
-    for (unsigned i = 0; i < words; ++i) {
-      asm volatile(
-          "{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.global.b128 [%0], both; }"
-          :
-          : "l"(slot(not_hoisted(block_rank()), i)), "l"(parts[i]), "l"(tag_)
-          : "memory");
-    }
+  __device__ __forceinline__ void write(T total) const {
+    unsigned long long value = 0;
+    memcpy(&value, &total, sizeof(T));
+    asm volatile(
+        "{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.global.b128 [%0], both; }"
+        :
+        : "l"(slot(not_hoisted(block_rank()))), "l"(value), "l"(tag_)
+        : "memory");
   }
 
-  __device__ __forceinline__ outcome await(unsigned block, T& total, unsigned line) const {
-    wait_clock clock;
-    patience waiting(clock);
+  // Returns false after an abort. It needs no deadline of its own: the block's first thread has one
+  // until all blocks have arrived, and nothing can hold up the total of a block that has.
+  __device__ __forceinline__ bool await(unsigned block, T& total) const {
 #pragma unroll 1
-    while (!read(block, total)) {
-      if (__builtin_expect(!waiting.is_due(), true)) continue;
-      const barrier_word now = load_relaxed(&grid_.control->barrier);
-      if (now & aborted) return outcome::ended;
-      // The first thread keeps the deadline until all blocks have arrived. After that, one can
-      // still be stuck in the operator, and must not count as waiting.
-      if (tag_of(now) == tag_ || block == not_hoisted(block_rank())) {
-        waiting.restart();
-      } else if (const outcome result = waiting.look(grid_, now, line, -1);
-                 result != outcome::passed) {
-        return result;
-      }
+    for (unsigned polls = 1; !read(block, total); ++polls) {
+      if (polls % 64 == 0 && load_relaxed(&control_->barrier) & aborted) return false;
     }
-    waiting.succeed(grid_);
-    return outcome::passed;
+    return true;
   }
 
  private:
-  static constexpr unsigned words = tagged_words_in<T>;
-
-  // It is never 0, which a new slot holds.
-  static __device__ barrier_word tag_of(barrier_word word) { return word | (phase_bit - 1); }
-
-  __device__ __forceinline__ tagged_word* slot(unsigned block, unsigned word) const {
-    return &grid_.control->totals[phase_of(tag_)][word][block];
+  __device__ __forceinline__ tagged_total* slot(unsigned block) const {
+    return &control_->totals[phase_of(tag_)][block];
   }
 
-  // Returns whether all parts are of this barrier.
+  // Returns whether it is of this barrier.
   __device__ __forceinline__ bool read(unsigned block, T& total) const {
-    unsigned long long parts[words];
-    bool is_new = true;
-#pragma unroll
-    for (unsigned i = 0; i < words; ++i) {
-      barrier_word tag;
-      asm volatile(
-          "{ .reg .b128 both; ld.relaxed.gpu.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
-          : "=l"(parts[i]), "=l"(tag)
-          : "l"(slot(block, i))
-          : "memory");
-      is_new &= tag == tag_;
-    }
-    memcpy(&total, parts, sizeof(T));
-    return is_new;
+    tagged_total found;
+    asm volatile(
+        "{ .reg .b128 both; ld.relaxed.gpu.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
+        : "=l"(found.value), "=l"(found.tag)
+        : "l"(slot(block))
+        : "memory");
+    memcpy(&total, &found.value, sizeof(T));
+    return found.tag == tag_;
   }
 
-  const grid_arguments& grid_;
+  grid_control* control_;
   barrier_word tag_;
 };
 
 // Calls share them by type.
 template <class T>
 __device__ __forceinline__ auto& group_values() {
-  __shared__ storage<T, groups_in(most_ungrouped_blocks)> values;
+  __shared__ T values[groups_in(most_ungrouped_blocks)];
   return values;
 }
 
@@ -126,19 +105,20 @@ __device__ __forceinline__ T reduce_during_barrier(const grid_arguments& grid,
 #pragma unroll 1
     for (unsigned group = block.rank / warp_size - 1; group < groups; group += block.warps() - 1) {
       const unsigned other = group * group_blocks + warp.lane;
-      storage<T> total;
-      result = totals.await(min(other, block_count() - 1), total[0], line);
-      if (__any_sync(warp.mask, result != outcome::passed)) break;
-      const T sum =
-          reduce(warp, total[0], op, [&](unsigned step) { return other + step < block_count(); });
-      if (warp.lane == 0) of_group[group] = sum;
+      T total;
+      if (!__all_sync(warp.mask, totals.await(min(other, block_count() - 1), total))) {
+        result = outcome::ended;
+        break;
+      }
+      total = reduce(warp, total, op, [&](unsigned step) { return other + step < block_count(); });
+      if (warp.lane == 0) of_group[group] = total;
     }
   }
   leave_barrier(grid, line, result);
-  T sum = of_group[0];
+  T total = of_group[0];
 #pragma unroll 1
-  for (unsigned group = 1; group < groups; ++group) sum = op(sum, of_group[group]);
-  return sum;
+  for (unsigned group = 1; group < groups; ++group) total = op(total, of_group[group]);
+  return total;
 }
 
 }  // namespace detail
