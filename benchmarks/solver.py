@@ -40,7 +40,8 @@ def in_a_graph(solver: Solver, b: np.ndarray, block: int) -> Callable[[], float]
     module = pycuda_coop.SourceModule.from_file(Path(__file__).with_name("solver_steps.cu"))
     state = gpuarray.to_gpu(np.zeros(1, module.get_dtype("State")))
     goes_on = gpuarray.empty(1, np.int32)
-    grid = min(-(-solver.x.size // block), solver.kernel.get_max_cooperative_grid_size(block))
+    largest = module.get_function("next_direction").get_max_cooperative_grid_size(block)
+    grid = min(-(-solver.x.size // block), largest)
     block_sums = gpuarray.empty((grid, 2), np.float64)
     operands = (solver.system, solver.p, solver.spare_p, block_sums, state, goes_on)
 
