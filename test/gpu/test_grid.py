@@ -189,6 +189,14 @@ def sized(name, grid, block, shared=0):
     return launch, int(np.prod(grid)), int(np.prod(grid) * np.prod(block))
 
 
+def count_wrong(name, rounds, grid, block):
+    """Runs a kernel that checks itself, with an int for each thread to work in."""
+    launch, _, n = sized(name, grid, block)
+    wrong = zeros()
+    launch(rounds, zeros(n), wrong)
+    return wrong.get()[0]
+
+
 def composed(maps):
     """Each map after all those before it, along the first axis."""
     a = np.cumprod(maps[..., 0], axis=0, dtype=np.uint32)
@@ -232,10 +240,7 @@ def test_no_total_of_an_earlier_barrier_is_used(rounds):
 
 @each_shape
 def test_operator_that_reads_memory(grid, block):
-    launch, _, n = sized("least_key", grid, block)
-    wrong = zeros()
-    launch(50, zeros(n), wrong)
-    assert wrong.get()[0] == 0
+    assert count_wrong("least_key", 50, grid, block) == 0
 
 
 def test_same_bits_on_a_full_grid():
@@ -299,10 +304,7 @@ def test_range_to_the_limit_on_a_full_grid(index, count):
 
 @each_shape
 def test_barriers_order_memory(grid, block):
-    launch, _, n = sized("pass_on", grid, block)
-    wrong = zeros()
-    launch(90, zeros(n), wrong)
-    assert wrong.get()[0] == 0
+    assert count_wrong("pass_on", 90, grid, block) == 0
 
 
 @pytest.mark.parametrize("grid", [(2, 1, 2), (4, 3, 5)], ids=str)
