@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import grid_kernels
 import numpy as np
 import pytest
 from common import output
@@ -156,6 +157,17 @@ def test_barriers_get_the_line_of_their_caller(tmp_path):
     options = ("-ptx", "-DPYCUDA_COOP_SUPPLIES_GRID", f"-I{get_include()}")
     ptx = output("nvcc", *options, tmp_path / "k.cu", "-o", "/dev/stdout")
     assert [call for line, call in lines.items() if not re.search(rf"\b{line}\b", ptx)] == []
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+def test_barriers_compile_for_older_devices(tmp_path, arch):
+    """PTX defines fence.acquire only from sm_90, but ptxas does not refuse it."""
+    source, ptx = tmp_path / "k.cu", tmp_path / "k.ptx"
+    source.write_text(grid_kernels.SOURCE)
+    options = (f"-arch={arch}", "-DPYCUDA_COOP_SUPPLIES_GRID", f"-I{get_include()}")
+    output("nvcc", "-ptx", *options, source, "-o", ptx)
+    output("nvcc", "-cubin", *options, ptx, "-o", tmp_path / "k.cubin")
+    assert "fence.acquire" not in ptx.read_text()
 
 
 def test_numbers_scan_in_the_wider_type():
