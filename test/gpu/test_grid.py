@@ -174,14 +174,16 @@ each_shape = pytest.mark.parametrize(("grid", "block"), SHAPES, ids=str)
 
 
 @functools.cache
-def module():
+def module(arch=None):
+    """With `arch`, the device's machine code is made from PTX for that virtual architecture."""
+    code = arch and "sm_{}{}".format(*drv.Context.get_device().compute_capability())
     names = [*(f"collect<{name}>" for name in TYPES), *(f"visit<{name}>" for name in INDICES)]
-    return SourceModule(SOURCE, instantiate=names)
+    return SourceModule(SOURCE, arch=arch, code=code, instantiate=names)
 
 
-def sized(name, grid, block, shared=0):
+def sized(name, grid, block, shared=0, arch=None):
     """The kernel with its sizes bound, its blocks, and its threads."""
-    kernel = module().get_function(name)
+    kernel = module(arch).get_function(name)
     kernel.check_arrays, kernel.barrier_timeout = False, 20
     most = kernel.get_max_cooperative_grid_size(block, shared=shared)
     grid = most if grid == "max" or np.prod(grid) > most else grid
@@ -189,9 +191,9 @@ def sized(name, grid, block, shared=0):
     return launch, int(np.prod(grid)), int(np.prod(grid) * np.prod(block))
 
 
-def count_wrong(name, rounds, grid, block):
+def count_wrong(name, rounds, grid, block, arch=None):
     """Runs a kernel that checks itself, with an int for each thread to work in."""
-    launch, _, n = sized(name, grid, block)
+    launch, _, n = sized(name, grid, block, arch=arch)
     wrong = zeros()
     launch(rounds, zeros(n), wrong)
     return wrong.get()[0]
@@ -305,6 +307,13 @@ def test_range_to_the_limit_on_a_full_grid(index, count):
 @each_shape
 def test_barriers_order_memory(grid, block):
     assert count_wrong("pass_on", 90, grid, block) == 0
+
+
+@pytest.mark.usefixtures("hopper")
+@each_shape
+def test_barriers_for_older_devices_order_memory(grid, block):
+    """Below compute capability 9.0, sync_with() polls with other instructions."""
+    assert count_wrong("pass_on", 90, grid, block, arch="compute_80") == 0
 
 
 @pytest.mark.parametrize("grid", [(2, 1, 2), (4, 3, 5)], ids=str)
