@@ -141,6 +141,13 @@ def test_type_that_is_too_large():
         SourceModule(HEADER + source)
 
 
+def ptx_file(folder, source, *options):
+    (folder / "k.cu").write_text(source)
+    for_grid = ("-DPYCUDA_COOP_SUPPLIES_GRID", f"-I{get_include()}")
+    output("nvcc", "-ptx", *for_grid, *options, folder / "k.cu", "-o", folder / "k.ptx")
+    return folder / "k.ptx"
+
+
 def test_barriers_get_the_line_of_their_caller(tmp_path):
     calls = [
         "sync()", "sync_with(1, 2)", "sum(1)", "sum(true)", "min(1.0)", "max(1)",
@@ -148,25 +155,21 @@ def test_barriers_get_the_line_of_their_caller(tmp_path):
         "sum_arrays(x, 4)", "reduce_arrays(x, 4, first)",
     ]  # fmt: skip
     lines = dict(enumerate(calls, 70_001))
-    (tmp_path / "k.cu").write_text(
+    source = (
         HEADER
         + "__global__ void k(Grid grid, int *x) {\nauto first = [](int a, int) { return a; };\n"
         + "".join(f"#line {line}\ngrid.{call};\n" for line, call in lines.items())
         + "}"
     )
-    options = ("-ptx", "-DPYCUDA_COOP_SUPPLIES_GRID", f"-I{get_include()}")
-    ptx = output("nvcc", *options, tmp_path / "k.cu", "-o", "/dev/stdout")
+    ptx = ptx_file(tmp_path, source).read_text()
     assert [call for line, call in lines.items() if not re.search(rf"\b{line}\b", ptx)] == []
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
 def test_barriers_compile_for_older_devices(tmp_path, arch):
     """PTX defines fence.acquire only from sm_90, but ptxas does not refuse it."""
-    source, ptx = tmp_path / "k.cu", tmp_path / "k.ptx"
-    source.write_text(grid_kernels.SOURCE)
-    options = (f"-arch={arch}", "-DPYCUDA_COOP_SUPPLIES_GRID", f"-I{get_include()}")
-    output("nvcc", "-ptx", *options, source, "-o", ptx)
-    output("nvcc", "-cubin", *options, ptx, "-o", tmp_path / "k.cubin")
+    ptx = ptx_file(tmp_path, grid_kernels.SOURCE, f"-arch={arch}")
+    output("nvcc", "-cubin", f"-arch={arch}", ptx, "-o", tmp_path / "k.cubin")
     assert "fence.acquire" not in ptx.read_text()
 
 
