@@ -77,9 +77,10 @@ __global__ void slow_operator(Grid grid, double time, int *total) {
   *total = grid.reduce(1, add);  // operator
 }
 
-__global__ void sum_then_pause(Grid grid, const int *steps, int *total) {
+// The late block's result is always right, so it must not overwrite the others'.
+__global__ void sum_then_pause(Grid grid, const int *steps, int *totals) {
   if (blockIdx.x == 1) pause(1e-4);
-  *total = grid.sum(*steps);
+  totals[blockIdx.x] = grid.sum(*steps);
   for (int step = 0; step < *steps; ++step) pause(2e-4), grid.sync();
 }
 

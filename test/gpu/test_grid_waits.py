@@ -245,9 +245,9 @@ def test_other_work_is_left_running():
 
 def test_no_total_outlives_a_stop():
     """The graph keeps its workspace, whose barriers are numbered from 0 again."""
-    steps, total = zeros(), zeros()
+    steps, totals = zeros(), zeros(6)
     with capture() as graph:
-        grid_kernel("sum_then_pause")(steps, total, block=128, grid=6)
+        grid_kernel("sum_then_pause")(steps, totals, block=128, grid=6)
     steps.fill(10_000)
     for _ in range(2):
         graph.launch()
@@ -256,7 +256,7 @@ def test_no_total_outlives_a_stop():
     steps.fill(1)
     graph.launch()
     wait()
-    assert total.get()[0] == 6 * 128
+    assert totals.get().tolist() == [6 * 128] * 6
 
 
 def test_interrupt_outside_wait_ends_the_process():
