@@ -5,6 +5,7 @@ import functools
 import numpy as np
 from pycuda import driver as drv
 from pycuda import gpuarray
+from rescue import POLL_CAP
 
 from pycuda_coop import SourceModule
 
@@ -115,15 +116,17 @@ __global__ void mix_barriers(Grid grid, int steps, double time, bool with_whole,
 __global__ void plain_pause(double time) { pause(time); }
 """
 BARRIERS = ["whole", "sum", "scan", "arrays", "neighbours"]
+# Steps, and seconds for each. If a stop fails, run_long ends by itself.
+LONG = 20_000, 2e-4
 
 
 @functools.cache
-def _module():
-    return SourceModule(SOURCE)
+def grid_module():
+    return SourceModule(SOURCE, options=[POLL_CAP])
 
 
 def grid_kernel(name, timeout=10):
-    kernel = _module().get_function(name)
+    kernel = grid_module().get_function(name)
     kernel.barrier_timeout = timeout
     return kernel
 

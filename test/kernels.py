@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import harness
@@ -148,6 +149,21 @@ def foreign_capture(stream):
     driver.cuGraphGetNodes(graph, None, ctypes.byref(count))
     counts.append(count.value)
     driver.cuGraphDestroy(graph)
+
+
+def in_another_thread(action, context=None):
+    """Returns its result. That thread has the current context, unless another is given."""
+    context = context or drv.Context.get_current()
+
+    def run():
+        context.push()
+        try:
+            return action()
+        finally:
+            drv.Context.pop()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(run).result()
 
 
 def eventually(condition):

@@ -74,9 +74,8 @@ class Loaded:
         if signature.has_grid:
             supply_grid(function, signature, self.ptx, symbol)
         _native.set_signature(function, signature, signature.native_types())
-        _native.set_requires_cooperative(
-            function, signature.has_grid or self.ptx.syncs_grid(symbol)
-        )
+        has_barriers = signature.has_grid and not signature.only_checks_stop
+        _native.set_requires_cooperative(function, has_barriers or self.ptx.syncs_grid(symbol))
         if self.observer:
             self.observer.add_function(function, self, symbol, signature)
 

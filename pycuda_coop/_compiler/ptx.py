@@ -134,6 +134,12 @@ class Ptx:
             sources |= found
         return {int(each.removeprefix("_param_")) for each in sources if "%" not in each}
 
+    def kernels_that_may_sync(self) -> list[str]:
+        """Those that may reach cooperative groups' barrier of the grid."""
+        if not _BARRIER_ADDRESS.search(self.text):
+            return []
+        return [kernel for kernel in self.kernels if self.syncs_grid(kernel) is not False]
+
     def syncs_grid(self, kernel: str) -> bool | None:
         """None where the PTX does not tell."""
         bodies, sees_all = self._reachable_from(kernel)

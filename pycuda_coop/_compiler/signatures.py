@@ -28,6 +28,8 @@ from .ptx import PtxParameter
 
 _GRID = "pycuda_coop::Grid"
 _ANY_GRID = re.compile(rf"(?:const )?{_GRID}(?: const)?[*&]*")
+# The condition of a while_ takes this instead: a workspace, with no barrier.
+_STOP_ONLY = "pycuda_coop::detail::grid_arguments"
 _CONST_OBJECT = re.compile(r"const [^*]*")
 
 
@@ -72,7 +74,8 @@ class Signature:
             self.parameters.append(
                 Parameter(name or f"arg{index}", type_, declaration, ptx, name is not None)
             )
-        self.has_grid = self._has_grid_first()
+        self.only_checks_stop = bool(count) and self.parameters[0].type.name == _STOP_ONLY
+        self.has_grid = self._has_grid_first() or self.only_checks_stop
         del self.parameters[: self.has_grid]  # The launcher supplies it.
 
     def _has_grid_first(self) -> bool:

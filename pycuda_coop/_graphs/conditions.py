@@ -15,12 +15,15 @@ from .._errors import UnsupportedError
 from .._pycuda import drv
 
 _SOURCE = """
+#include <pycuda_coop/detail/stop.cuh>
+
 enum Step { enter_loop, repeat_loop, take_branch, take_other_branch, do_nothing };
 
 // For a loop, `state` counts the iterations. For a branch, it is the value that was read.
-__device__ bool decide(Step step, const unsigned char *condition, int size, bool is_float,
+__device__ bool decide(Step step, const void *value, int size, bool is_float,
                        unsigned long long *state, unsigned long long max_iterations) {
   if (step == take_other_branch) return !*state;
+  const auto *condition = static_cast<const unsigned char *>(value);
   unsigned bits = condition[size - 1] & (is_float ? 0x7f : 0xff);  // -0.0 is false.
   for (int i = 0; i < size - 1; ++i) bits |= condition[i];
   if (step == take_branch) return *state = bits != 0;
@@ -29,22 +32,28 @@ __device__ bool decide(Step step, const unsigned char *condition, int size, bool
   return bits != 0 && iterations < max_iterations;
 }
 
-extern "C" __global__ void set_condition(
-#ifdef ENDS_ON_A_STOP
-    pycuda_coop::Grid grid,
-#endif
-    cudaGraphConditionalHandle handle, int step, const void *condition, int size, bool is_float,
-    unsigned long long *state, unsigned long long max_iterations) {
-#ifdef ENDS_ON_A_STOP
-  cudaGraphSetConditional(handle, 0);
-  grid.sync();  // After a stop or a missed deadline, the kernel ends here.
-#endif
+#define PARAMETERS                                                                         \\
+  cudaGraphConditionalHandle handle, int step, const void *condition, int size, bool is_float, \\
+      unsigned long long *state, unsigned long long max_iterations
+
+extern "C" __global__ void set_condition(PARAMETERS) {
   if (step == do_nothing) return;
-  const auto *bytes = static_cast<const unsigned char *>(condition);
-  cudaGraphSetConditional(handle, decide(Step(step), bytes, size, is_float, state, max_iterations));
+  cudaGraphSetConditional(handle, decide(Step(step), condition, size, is_float, state,
+                                         max_iterations));
+}
+
+// The launcher supplies the first parameter, as it does a Grid.
+extern "C" __global__ void repeat_unless_stopped(pycuda_coop::detail::grid_arguments workspace,
+                                                 PARAMETERS) {
+  const pycuda_coop::detail::stop_check stop(workspace);
+  bool repeats = decide(Step(step), condition, size, is_float, state, max_iterations);
+  if (repeats && stop.is_requested(workspace)) {
+    pycuda_coop::detail::note_early_end(workspace);
+    repeats = false;
+  }
+  cudaGraphSetConditional(handle, repeats);
 }
 """
-_STOPPABLE = "#include <pycuda_coop/grid.cuh>\n#define ENDS_ON_A_STOP\n"
 
 
 class Step(IntEnum):
@@ -80,25 +89,26 @@ def evaluate(condition: Any, subject: str) -> Condition:
     return Condition(array, dtype.itemsize, dtype.kind == "f")
 
 
-def _compile_setter(ends_on_a_stop: bool) -> Any:
+def _compile_setters() -> tuple[Any, Any]:
     try:
-        module = SourceModule(_STOPPABLE * ends_on_a_stop + _SOURCE, options=[])
+        module = SourceModule(_SOURCE, options=[])
     except drv.CompileError as error:
         if not re.search("cudaGraphConditionalHandle.* undefined", error.stderr or ""):
             raise
         raise UnsupportedError("conditional nodes need the nvcc of CUDA 12.4 or later") from None
-    return module.get_function("set_condition")
+    return module.get_function("set_condition"), module.get_function("repeat_unless_stopped")
 
 
-def _once_per_context(make: Any, *arguments: object) -> Any:
+def _once_per_context(make: Any) -> Any:
     # PyCUDA's own cache is cleared when pycuda.autoinit ends its context.
     from pycuda.tools import context_dependent_memoize
 
-    return context_dependent_memoize(make)(*arguments)
+    return context_dependent_memoize(make)()
 
 
-def setter(*, ends_on_a_stop: bool) -> Any:
-    return _once_per_context(_compile_setter, ends_on_a_stop)
+def setter(step: Step) -> Any:
+    plain, stoppable = _once_per_context(_compile_setters)
+    return stoppable if step == Step.REPEAT_LOOP else plain
 
 
 def _spare_states() -> list[Any]:

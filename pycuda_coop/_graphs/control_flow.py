@@ -67,8 +67,7 @@ class _Conditional:
 
     def set(self, step: Step, condition: Condition) -> int:
         """Returns the node."""
-        has_grid_kernels = bool(self._recording.workspaces)
-        kernel = conditions.setter(ends_on_a_stop=step == Step.REPEAT_LOOP and has_grid_kernels)
+        kernel = conditions.setter(step)
         kernel(
             self._handle, int(step), *condition, self.state, self._max_iterations, block=1, grid=1
         )

@@ -34,6 +34,8 @@ from .._graphs.recording import (
     pin_argument,
     recorded_gpudata,
 )
+from .._grid.failures import foreign_stop_error
+from .._grid.interrupts import catch_interrupts, main_thread_ident
 from .._limits.explain import (
     attribute_value_error,
     keyword_error,
@@ -54,6 +56,7 @@ Event = driver_type("Event")
 Function = driver_type("Function")
 HostPointer = driver_type("HostPointer")
 ManagedAllocation = driver_type("ManagedAllocation")
+Module = driver_type("Module")
 Stream = driver_type("Stream")
 allocation_types = driver_type("DeviceAllocation"), driver_type("PooledDeviceAllocation")
 

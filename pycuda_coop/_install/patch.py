@@ -15,6 +15,7 @@ from .._cuda import DeviceAttribute, FunctionAttribute
 from .._device import CLUSTER_DRIVER, FIRST_DRIVER, Version, driver_version
 from .._format import format_layout
 from .._graphs import copies
+from .._grid.interrupts import leave_interrupts
 from .._limits import occupancy
 from .._pycuda import UNDO, drv, is_installed
 from . import fallback, introspection
@@ -60,6 +61,10 @@ def install() -> None:
         *((function_class, name, value) for name, value in _function_members().items()),
         (drv.Context, "set_cache_config", staticmethod(_resizing(drv.Context.set_cache_config))),
         (drv.Context, "detach", _releasing_first(drv.Context.detach)),
+        *(
+            (owner, "__del__", _native.postponing_finalizer(owner))
+            for owner in (drv.DeviceAllocation, drv.PagelockedHostAllocation, drv.Module)
+        ),
     ]
     _own_undo[:] = [(owner, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in changes]
     setattr(function_class, UNDO, _own_undo)
@@ -71,6 +76,7 @@ def uninstall() -> None:
     """Give PyCUDA its own methods back. Functions that exist keep working."""
     if is_installed():
         _apply([*getattr(drv.Function, UNDO), (drv.Function, UNDO, _ABSENT)])
+        leave_interrupts()
 
 
 def _apply(changes: list[tuple[Any, str, Any]]) -> None:

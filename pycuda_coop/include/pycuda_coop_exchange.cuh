@@ -188,6 +188,7 @@ class exchange {
     for (; count > 0; begin += warp.lanes, count -= warp.lanes, extend = true) {
       storage<T> value;
       const unsigned slot = begin + min(int(warp.lane), count - 1);
+      // This wait has no deadline in time. It ends after `polls`, and the caller then asserts.
 #pragma unroll 1
       while (!__all_sync(warp.mask, read(slot, value[0]))) {
         if (--polls == 0) return false;
@@ -222,7 +223,8 @@ __device__ __forceinline__ void count_call(void* workspace, unsigned next) {
 }
 
 // A grid barrier. During it, the worker publishes `block_total(warp)`; behind it, the worker calls
-// `finish(warp, exchange)`, and then the block syncs.
+// `finish(warp, exchange)`, and then the block syncs. The barrier is cooperative groups', which has
+// a deadline only under `python -m pycuda_coop check`.
 template <class T, class Block, class Op, class BlockTotal, class Finish>
 __device__ __forceinline__ void across_blocks(Block block, workspace_header header, void* workspace,
                                               Op& op, BlockTotal block_total, Finish finish) {

@@ -6,6 +6,8 @@ import re
 import shutil
 
 import pytest
+import scipy.io
+import scipy.sparse
 from harness import ROOT, run_python
 
 EXAMPLES = ROOT / "examples"
@@ -47,6 +49,22 @@ def test_interrupts(command):
     script, *arguments = command.split()
     result = run_python(ROOT / "test/interrupt_example.py", EXAMPLES / script, *arguments)
     print(script, result.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("name", ["conjugate_gradient", "shallow_water"])
+def test_interrupts_with_no_wait(name, tmp_path):
+    """INTERRUPTS=50 gives the full run. Either kernel would run for some seconds."""
+    argument = 10
+    if name == "conjugate_gradient":
+        argument, rows = tmp_path / "line.mtx", 400_000
+        line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(rows, rows))
+        scipy.io.mmwrite(argument, line, symmetry="symmetric")
+    result = run_python(
+        ROOT / "test/interrupt_blocked_example.py", EXAMPLES / f"{name}.py", argument
+    )
+    summary = result.stdout.splitlines()[-1]
+    print(name, summary)
+    assert result.stderr.count("results are incomplete") >= int(summary.split()[0]) / 2
 
 
 @pytest.mark.usefixtures("hopper")

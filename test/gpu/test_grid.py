@@ -50,7 +50,10 @@ __global__ void small_types(Grid grid, float *out) {
   const int before = grid.exclusive_scan(is_odd, 0, [](int a, int b) { return a + b; });
   const __half most = grid.max(__half(grid.rank() == 77 ? NAN : 1));
   const pycuda::complex<float> z = grid.sum(pycuda::complex<float>(1, 2));
+  const auto flags = grid.reduce(is_odd, [](auto a, auto b) { return a + b; });
+  const auto any = grid.reduce(is_odd, [](bool a, bool b) { return a || b; });
   if (grid.rank() != grid.size() - 1) return;
+  out[5] = flags, out[6] = any;
   out[0] = count, out[1] = before, out[2] = most, out[3] = z.real(), out[4] = z.imag();
 }
 
@@ -132,6 +135,13 @@ __global__ void __launch_bounds__(1024) pass_on(Grid grid, int rounds, int *cell
     meet(round / 3 % 6);
     if (cells[after * threads + (grid.rank() + 1) % threads] != round) atomicAdd(wrong, 1);
     meet(round / 5 % 6);
+  }
+}
+
+// Each copy finds the barrier's number anew, also where that has outgrown the word's lower half.
+__global__ void sync_copies(const Grid grid, int rounds, int *, int *wrong) {
+  for (int round = 0; round < rounds; ++round) {
+    if (Grid(grid).sum(round) != round * grid.size()) atomicAdd(wrong, 1);
   }
 }
 
@@ -245,6 +255,11 @@ def test_operator_that_reads_memory(grid, block):
     assert count_wrong("least_key", 50, grid, block) == 0
 
 
+@pytest.mark.parametrize("grid", [1, 5, 300])
+def test_copies_of_a_grid_over_many_barriers(grid):
+    assert count_wrong("sync_copies", 20_000, grid, 64) == 0
+
+
 def test_same_bits_on_a_full_grid():
     launch, _, n = sized("collect<double>", "max", 256)
     values, out = np.random.default_rng(0).normal(size=n + 1), gpuarray.empty((3, n), float)
@@ -266,9 +281,9 @@ def test_min_and_max(odd_one):
 
 
 def test_small_types():
-    out = gpuarray.empty(5, np.float32)
+    out = gpuarray.empty(7, np.float32)
     sized("small_types", 6, 100)[0](out)
-    np.testing.assert_array_equal(out.get(), [300, 299, np.nan, 600, 1200])
+    np.testing.assert_array_equal(out.get(), [300, 299, np.nan, 600, 1200, 300, 1])
 
 
 def test_arrays_of_two_types_on_a_full_grid():

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from grid_kernels import BARRIERS, check_next_launch, grid_kernel, line_of, zeros
+from grid_kernels import BARRIERS, LONG, check_next_launch, grid_kernel, line_of, zeros
 from harness import run_script
 from pycuda import driver as drv
 from pycuda import gpuarray
@@ -16,8 +16,6 @@ from pycuda_coop import BarrierTimeoutError, SourceModule, capture, wait
 
 each_barrier = pytest.mark.parametrize("barrier", range(len(BARRIERS)), ids=BARRIERS)
 each_grid = pytest.mark.parametrize("grid", [6, "max"])
-# If a stop fails, this ends by itself.
-LONG = 20_000, 2e-4
 
 
 @functools.cache

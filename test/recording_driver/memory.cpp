@@ -94,6 +94,13 @@ API(cuMemFree_v2, char* address) {
   return release(address);
 }
 
+API(cuMemGetInfo_v2, size_t* free_bytes, size_t* total_bytes) {
+  ENTER_IN_CONTEXT;
+  // Far less than an H100 has, so that a test can use up a good part of it.
+  *free_bytes = *total_bytes = 1 << 30;
+  return CUDA_SUCCESS;
+}
+
 API(cuMemHostAlloc, char** address, size_t size, unsigned) {
   ENTER_IN_CONTEXT;
   return allocate(address, size);

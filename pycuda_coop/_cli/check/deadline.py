@@ -22,7 +22,7 @@ from ..._compiler.names import display_name
 from ..._compiler.nvcc import get_include
 from ..._compiler.ptx import Ptx
 from ..._errors import BarrierTimeoutError
-from ..._grid.timeouts import listed_blocks
+from ..._grid.failures import listed_blocks
 from ..._pycuda import drv
 from .findings import Findings
 
@@ -35,8 +35,8 @@ _FREE_REGISTERS = 32  # So many never limit the occupancy.
 
 def with_deadline(entry: Entry, ptx: Ptx, layouts: Layouts, findings: Findings) -> Entry:
     """The module compiled again with a deadline, or `entry` if it needs none or can have none."""
-    syncing = [symbol for symbol in ptx.kernels if ptx.syncs_grid(symbol) is not False]
-    if not syncing or "%envreg1" not in ptx.text:
+    syncing = ptx.kernels_that_may_sync()
+    if not syncing:
         return entry
     header = Path(get_include(), "pycuda_coop/detail/groups_deadline.cuh").read_text()
     prelude = f"{header}#line 1\n"

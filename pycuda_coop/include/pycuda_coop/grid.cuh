@@ -9,8 +9,15 @@
 #error "compile this with pycuda_coop.SourceModule: no other class supplies a kernel's Grid"
 #endif
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "<pycuda_coop/grid.cuh> needs compute capability 7.0. Use <pycuda_coop.cuh> instead."
+#endif
+
+#include "detail/call.cuh"
 #include "detail/collectives.cuh"
 #include "detail/neighbours.cuh"
+
+#define PYCUDA_COOP_LINE ::pycuda_coop::detail::caller_line::at(__builtin_LINE())
 
 namespace pycuda_coop {
 namespace detail {
@@ -42,52 +49,19 @@ class stride_range {
 
 // Brings the caller's line along, since no default argument can follow a parameter pack.
 struct block_at_line {
-  __device__ block_at_line(long long block, unsigned line = __builtin_LINE())
+  __device__ block_at_line(long long block, caller_line line = PYCUDA_COOP_LINE)
       : block(int(block)), line(line) {}
   int block;
-  unsigned line;
+  caller_line line;
 };
-
-struct plus : built_in_operator {
-  template <class T>
-  __device__ T operator()(const T& a, const T& b) const {
-    return a + b;
-  }
-};
-
-template <class T>
-__device__ auto is_nan(const T& value, int) -> decltype(bool(value != value)) {
-  return value != value;
-}
-template <class T>
-__device__ bool is_nan(const T&, long) {
-  return false;
-}
-
-// A NaN wins, so that a test for convergence cannot overlook one.
-template <bool wants_larger>
-struct extreme : built_in_operator {
-  template <class T>
-  __device__ T operator()(const T& a, const T& b) const {
-    return is_nan(b, 0) || (wants_larger ? a < b : b < a) ? b : a;
-  }
-};
-
-// As in C++, the sum of bools, chars or shorts is an int. Keep these aliases out of signatures:
-// there nvcc would take the alias's line for the caller's.
-template <class T>
-using promoted = std::conditional_t<std::is_integral<T>::value && sizeof(T) < sizeof(int), int, T>;
-
-// Numbers scan in the wider of the two types.
-template <class T, class Initial>
-using scanned = promoted<
-    typename std::conditional_t<std::is_arithmetic<T>::value && std::is_arithmetic<Initial>::value,
-                                std::common_type<T, Initial>, std::common_type<T>>::type>;
 
 }  // namespace detail
 
 // Leave out each `line`: it is the caller's, for the report of a missed deadline.
 class Grid {
+  using Line = detail::caller_line;
+  using Kind = detail::collective;
+
  public:
   Grid() = delete;  // Only the launcher makes one.
 
@@ -104,8 +78,8 @@ class Grid {
     return detail::stride_range<Index>(count);
   }
 
-  __device__ __forceinline__ void sync(unsigned line = __builtin_LINE()) const {
-    detail::sync_grid(arguments_, line);
+  __device__ __forceinline__ void sync(Line line = PYCUDA_COOP_LINE) const {
+    detail::sync_grid(arguments_, detail::call_of<Kind::sync>(line));
   }
 
   // A barrier with these blocks, by linear rank, each of which names this one too. Repeats, the
@@ -113,29 +87,30 @@ class Grid {
   template <class... Blocks>
   __device__ __forceinline__ void sync_with(detail::block_at_line first, Blocks... others) const {
     static_assert(sizeof...(others) < detail::most_neighbours, "sync_with() takes up to 26 blocks");
-    PYCUDA_COOP_NEEDS("meetings", 1);
+    PYCUDA_COOP_NEEDS("neighbours", 1);
     const int blocks[] = {first.block, int(others)...};
-    detail::sync_neighbours(arguments_, blocks, first.line);
+    detail::sync_neighbours(arguments_, blocks, detail::call_of<Kind::sync_with>(first.line));
   }
 
   // Every thread gets the values of all threads, combined in the order of their ranks. `op` must be
   // associative. Each of these is also a barrier.
   template <class T, class Op>
-  __device__ __forceinline__ T reduce(T value, Op op, unsigned line = __builtin_LINE()) const {
-    detail::check_value_type<T>();
-    return detail::reduce_grid(arguments_, value, op, line);
+  __device__ __forceinline__ auto reduce(T value, Op op, Line line = PYCUDA_COOP_LINE) const {
+    using Value = std::conditional_t<detail::reduces_as_int<T, Op>(), int, T>;
+    detail::check_operator<Op, Value>();
+    return reduce_as<Kind::reduce, Value>(value, op, line);
   }
   template <class T>
-  __device__ __forceinline__ auto sum(T value, unsigned line = __builtin_LINE()) const {
-    return reduce<detail::promoted<T>>(value, detail::plus(), line);
+  __device__ __forceinline__ auto sum(T value, Line line = PYCUDA_COOP_LINE) const {
+    return reduce_as<Kind::sum, detail::promoted<T>>(value, detail::plus(), line);
   }
   template <class T>
-  __device__ __forceinline__ T min(T value, unsigned line = __builtin_LINE()) const {
-    return reduce(value, detail::extreme<false>(), line);
+  __device__ __forceinline__ T min(T value, Line line = PYCUDA_COOP_LINE) const {
+    return reduce_as<Kind::min, T>(value, detail::extreme<false>(), line);
   }
   template <class T>
-  __device__ __forceinline__ T max(T value, unsigned line = __builtin_LINE()) const {
-    return reduce(value, detail::extreme<true>(), line);
+  __device__ __forceinline__ T max(T value, Line line = PYCUDA_COOP_LINE) const {
+    return reduce_as<Kind::max, T>(value, detail::extreme<true>(), line);
   }
 
   // Returns `initial`, combined with the values of all threads of lower rank. Unless `total` is
@@ -143,25 +118,32 @@ class Grid {
   template <class T, class Op, class Initial = T, class Total = decltype(nullptr)>
   __device__ __forceinline__ auto exclusive_scan(T value, Initial initial, Op op,
                                                  Total total = nullptr,
-                                                 unsigned line = __builtin_LINE()) const {
+                                                 Line line = PYCUDA_COOP_LINE) const {
+    using Given = detail::wider<T, Initial>;
+    using Value = detail::promoted<Given>;
     detail::check_value_type<T>();
-    return detail::scan_grid<detail::scanned<T, Initial>>(arguments_, value, initial, op, total,
-                                                          line);
+    // The operator gets the given values, and its own results.
+    detail::check_operator<Op, Given>();
+    if constexpr (!std::is_same<Given, Value>::value) {
+      detail::check_operator<Op, detail::result_of<Op, Given>>();
+    }
+    return detail::scan_grid<Value>(arguments_, value, initial, op, total,
+                                    detail::call_of<Kind::exclusive_scan, Value>(line));
   }
 
   // Each block's `values`, in shared memory, are replaced by the element-wise result over all
   // blocks, combined in the order of their ranks.
   template <class T, class Op>
   __device__ __forceinline__ void reduce_arrays(T* values, long long count, Op op,
-                                                unsigned line = __builtin_LINE()) const {
-    detail::check_value_type<T>();
-    detail::reduce_block_arrays(arguments_, values, count, op, line);
+                                                Line line = PYCUDA_COOP_LINE) const {
+    detail::check_operator<Op, T>();
+    reduce_arrays_as<Kind::reduce_arrays>(values, count, op, line);
   }
   template <class T>
   __device__ __forceinline__ void sum_arrays(T* values, long long count,
-                                             unsigned line = __builtin_LINE()) const {
+                                             Line line = PYCUDA_COOP_LINE) const {
     static_assert(!std::is_same<T, bool>::value, "a bool cannot hold a sum: use ints");
-    reduce_arrays(values, count, detail::plus(), line);
+    reduce_arrays_as<Kind::sum_arrays>(values, count, detail::plus(), line);
   }
 
   // Progress, for pycuda_coop.wait(). Only the call of the thread of rank 0 counts.
@@ -175,9 +157,25 @@ class Grid {
   }
 
  private:
+  template <Kind kind, class T, class Op>
+  __device__ __forceinline__ T reduce_as(T value, Op op, Line line) const {
+    detail::check_value_type<T>();
+    return detail::reduce_grid(arguments_, value, op, detail::call_of<kind, T>(line));
+  }
+
+  template <Kind kind, class T, class Op>
+  __device__ __forceinline__ void reduce_arrays_as(T* values, long long count, Op op,
+                                                   Line line) const {
+    detail::check_value_type<T>();
+    count = count > 0 ? count : 0;
+    detail::reduce_block_arrays(arguments_, values, count, op,
+                                detail::call_of<kind, T>(line, unsigned(count)));
+  }
+
   detail::grid_arguments arguments_;
 };
 
 }  // namespace pycuda_coop
 
+#undef PYCUDA_COOP_LINE
 #undef PYCUDA_COOP_NEEDS

@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/threads.hpp"
+
 namespace coop {
 namespace {
 

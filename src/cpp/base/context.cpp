@@ -7,12 +7,6 @@
 namespace coop {
 namespace {
 
-unsigned fork_count() {
-  static unsigned count = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count;
-}
-
 void exchange_capture_mode(CUstreamCaptureMode& mode) {
   if (driver.cuThreadExchangeStreamCaptureMode != nullptr) {
     driver.cuThreadExchangeStreamCaptureMode(&mode);
@@ -24,9 +18,20 @@ void exchange_capture_mode(CUstreamCaptureMode& mode) {
 CUcontext context_of(CUstream stream) {
   CUcontext context = nullptr;
   // Any question about the default stream would invalidate the capture of a blocking one.
-  if (to_handle(stream) > to_handle(CU_STREAM_PER_THREAD))
-    COOP_CHECKED(cuStreamGetCtx, stream, &context);
+  if (!is_default(stream)) COOP_CHECKED(cuStreamGetCtx, stream, &context);
   return context;
+}
+
+bool is_blocking(CUstream stream) {
+  unsigned flags = CU_STREAM_DEFAULT;
+  if (!is_default(stream)) COOP_CHECKED(cuStreamGetFlags, stream, &flags);
+  return (flags & CU_STREAM_NON_BLOCKING) == 0 && !is_legacy(stream);
+}
+
+unsigned fork_count() {
+  static unsigned count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
 }
 
 OwningContext::OwningContext(PyObject* context) : object_(borrow(context)), forks_(fork_count()) {

@@ -8,6 +8,12 @@ namespace coop {
 // Null for a default stream, whose context is the current one.
 CUcontext context_of(CUstream stream);
 
+// Whether `stream` and the legacy stream wait for each other.
+bool is_blocking(CUstream stream);
+
+// It grows by one in each forked child.
+unsigned fork_count();
+
 class OwningContext {
  public:
   // `context` is a pycuda.driver.Context.

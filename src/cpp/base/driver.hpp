@@ -21,6 +21,8 @@
   X(cuDevicePrimaryCtxRelease)                   \
   X(cuPointerGetAttribute)                       \
   X(cuMemAlloc)                                  \
+  X(cuMemGetInfo)                                \
+  X(cuMemGetAddressRange)                        \
   X(cuMemHostAlloc)                              \
   X(cuMemsetD8Async)                             \
   X(cuMemcpyDtoHAsync)                           \
@@ -131,5 +133,10 @@ inline Handle to_handle(const void* pointer) { return reinterpret_cast<Handle>(p
 
 // PyCUDA's default stream, 0, is the legacy one.
 inline bool is_legacy(CUstream stream) { return to_handle(stream) <= 1; }
+
+// The legacy stream, or this thread's default one. Either belongs to the current context.
+inline bool is_default(CUstream stream) {
+  return to_handle(stream) <= to_handle(CU_STREAM_PER_THREAD);
+}
 
 }  // namespace coop

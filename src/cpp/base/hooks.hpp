@@ -7,13 +7,13 @@
 #define COOP_HOOKS(X) \
   /* Classes */ \
   X(AccessPolicyWindow) X(Context) X(Event) X(Function) X(HostPointer) X(LaunchConfig) \
-  X(ManagedAllocation) X(ProgrammaticEvent) X(Stream) X(allocation_types) \
+  X(ManagedAllocation) X(Module) X(ProgrammaticEvent) X(Stream) X(allocation_types) \
   /* Error classes */ \
   X(ArgumentError) X(ContextError) X(GridNameError) X(LogicError) X(NoArgumentsError) \
   X(PackingError) X(SizeError) X(StructError) X(UnknownLayoutError) X(UnsupportedError) \
   /* Functions that return an error */ \
   X(attribute_value_error) X(driver_error) X(keyword_error) X(launch_error) X(plain_launch_error) \
-  X(query_error) X(unknown_layout_error) \
+  X(foreign_stop_error) X(query_error) X(unknown_layout_error) \
   /* What is worked out once, and then remembered */ \
   X(allow_shared) X(check_argument_bytes) X(check_residency) X(check_support) X(classify) \
   X(display_name) X(format_layout) X(max_grid) X(register_count) X(reported_handle) \
@@ -23,6 +23,8 @@
   /* Slow launches */ \
   X(bind_textures) X(copy_in) X(copy_out) X(launch_through_pycuda) X(start_event_timer) \
   X(start_wall_timer) \
+  /* Ctrl-C */ \
+  X(catch_interrupts) X(main_thread_ident) \
   /* Graphs */ \
   X(expect_launch) X(gpu_array_class) X(pin_argument) X(recorded_gpudata)
 // clang-format on

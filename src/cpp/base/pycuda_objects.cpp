@@ -15,6 +15,8 @@ class stream {};
 class event {};
 class device_allocation {};
 class managed_allocation {};
+class pagelocked_host_allocation {};
+class module {};
 class context {};
 class primary_context {};
 }  // namespace pycuda
@@ -28,6 +30,8 @@ constexpr size_t function_handle_at = 0;
 constexpr size_t function_symbol_at = 8;
 constexpr size_t context_handle_at = 8;
 constexpr size_t context_valid_at = 16;
+constexpr size_t owning_context_at = 0;  // A host allocation has its vtable there.
+constexpr size_t host_owning_context_at = 8;
 constexpr size_t stream_handle_at = 32;
 constexpr size_t event_handle_at = 32;
 constexpr size_t allocation_valid_at = 32;
@@ -157,6 +161,22 @@ std::optional<CUdeviceptr> allocation_address(PyObject* allocation) {
                          : learn_allocation(allocation);
   if (field<char>(held, allocation_valid_at) == 0) return std::nullopt;
   return field<CUdeviceptr>(held, allocation_address_at);
+}
+
+CUdeviceptr owned_address(PyObject* allocation) {
+  if (!is_instance(allocation, hooks.HostPointer))
+    return allocation_address(allocation).value_or(0);
+  return index_value(Ref(PyObject_CallMethod(allocation, "get_device_pointer", nullptr)).get());
+}
+
+// The pointer is only compared, so a layout that we do not know gives false.
+bool belongs_to(PyObject* object, PyObject* context) {
+  const char* held = held_object<pycuda::device_allocation, pycuda::managed_allocation,
+                                 pycuda::pagelocked_host_allocation, pycuda::module>(object);
+  const size_t offset =
+      is_instance(object, hooks.HostPointer) ? host_owning_context_at : owning_context_at;
+  return field<const char*>(held, offset) ==
+         held_object<pycuda::context, pycuda::primary_context>(context);
 }
 
 CUcontext context_handle(PyObject* context) {

@@ -17,6 +17,12 @@ CUevent event_handle(PyObject* event);
 // Empty once the allocation has been freed.
 std::optional<CUdeviceptr> allocation_address(PyObject* allocation);
 
+// The address of an allocation of device, managed or page-locked memory that has not been freed.
+CUdeviceptr owned_address(PyObject* allocation);
+
+// Whether such an allocation, or a module, is still to be freed, and in `context`.
+bool belongs_to(PyObject* object, PyObject* context);
+
 CUcontext context_handle(PyObject* context);
 
 // False once the context has been detached. It cannot fail after context_handle().

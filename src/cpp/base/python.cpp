@@ -1,7 +1,6 @@
 #include "base/python.hpp"
 
 #include <cstdarg>
-#include <thread>
 
 namespace coop {
 
@@ -43,12 +42,6 @@ Ref optional_attribute(PyObject* object, PyObject* name) {
 
 Ref type_name(PyObject* object) {
   return attribute(reinterpret_cast<PyObject*>(Py_TYPE(object)), COOP_NAME("__name__"));
-}
-
-void sleep_without_gil(std::chrono::microseconds time) {
-  PyThreadState* thread = PyEval_SaveThread();
-  std::this_thread::sleep_for(time);
-  PyEval_RestoreThread(thread);
 }
 
 Ref take_error() {

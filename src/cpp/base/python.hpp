@@ -3,7 +3,6 @@
 
 #include <boost/python/errors.hpp>
 #include <boost/python/handle.hpp>
-#include <chrono>
 #include <optional>
 
 namespace coop {
@@ -76,8 +75,6 @@ template <class Function>
 PyCFunction as_c_function(Function* function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
-
-void sleep_without_gil(std::chrono::microseconds time);
 
 // The pending error, which it clears.
 Ref take_error();

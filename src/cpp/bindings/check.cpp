@@ -5,6 +5,7 @@
 #include "arguments/packing.hpp"
 #include "base/context.hpp"
 #include "base/pycuda_objects.hpp"
+#include "base/threads.hpp"
 #include "bindings/exports.hpp"
 #include "state/observer.hpp"
 
@@ -37,10 +38,8 @@ py::object pack_argument(const py::object& function, const py::object& format,
 // The program has not asked for these, so they must not invalidate another library's capture.
 int wait_for_stream(Handle stream) {
   const CleanUpScope scope(nullptr);
-  PyThreadState* thread = PyEval_SaveThread();
-  const CUresult result = driver.cuStreamSynchronize(from_handle<CUstream>(stream));
-  PyEval_RestoreThread(thread);
-  return result;
+  const WithoutGil unlocked;
+  return driver.cuStreamSynchronize(from_handle<CUstream>(stream));
 }
 
 bool is_event_pending(const py::object& context, const py::object& event) {

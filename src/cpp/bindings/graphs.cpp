@@ -1,11 +1,15 @@
 // The steps of a Graph's life that must not be interrupted. Python's classes take them as their
 // __enter__, __exit__ and __del__, so that no KeyboardInterrupt can come before them.
 #include <boost/python/class.hpp>
+#include <boost/python/import.hpp>
 
 #include "bindings/exports.hpp"
 #include "launch/streams.hpp"
 #include "state/captures.hpp"
 #include "state/executable.hpp"
+#include "state/launch_queue.hpp"
+#include "state/lease.hpp"
+#include "state/postponed_frees.hpp"
 
 namespace coop {
 namespace {
@@ -147,9 +151,20 @@ struct Pin {
   py::object object;
 };
 
-// PyCUDA starts a full collection when it runs out of memory.
-void on_collection(const py::object& /*phase*/, const py::object& details) {
-  if (!deferred_entries().empty() && details["generation"] == 2) release_unused();
+// Python starts one by itself only once the count of new objects has passed its threshold.
+bool is_requested_collection() {
+  const py::object gc = py::import("gc");
+  return !gc.attr("isenabled")() || gc.attr("get_count")()[0] < gc.attr("get_threshold")()[0];
+}
+
+// PyCUDA requests a full collection when it runs out of memory.
+void on_collection(const py::object& phase, const py::object& details) {
+  if ((deferred_entries().empty() && launch_queues().empty()) || details["generation"] != 2) return;
+  // The counts are zero by the end, when the collection may have postponed more frees.
+  static bool is_requested = false;
+  if (phase == "start") is_requested = is_requested_collection();
+  release_unused();
+  if (is_requested) free_postponed(true);
 }
 
 void before_detach(Handle context) { release_before_detach(from_handle<CUcontext>(context)); }

@@ -1,7 +1,11 @@
 // Kernels with a Grid parameter, and the steps of wait() that must not be interrupted.
 #include <boost/python/class.hpp>
+#include <boost/python/scope.hpp>
 
 #include "bindings/exports.hpp"
+#include "launch/streams.hpp"
+#include "state/interrupts.hpp"
+#include "state/postponed_frees.hpp"
 #include "state/watch.hpp"
 
 namespace coop {
@@ -19,9 +23,14 @@ void hide_grid_parameter(const py::object& function, const py::object& descripti
   const auto number = [&](const char* name) -> unsigned {
     return index_value(py::object(description.attr(name)).ptr());
   };
-  kernel->grid = {
-      number("name"),          number("blocks_per_element"), number("slot_bytes"),
-      number("has_rows") != 0, number("has_meetings") != 0,  number("has_other_barriers") != 0};
+  GridUse use;
+  use.name = py::object(description.attr("name")).is_none() ? no_grid_kernel : number("name");
+  use.blocks_per_element = number("blocks_per_element");
+  use.slot_bytes = number("slot_bytes");
+  use.has_rows = number("has_rows") != 0;
+  use.has_sync_with = number("has_sync_with") != 0;
+  use.has_other_barriers = number("has_other_barriers") != 0;
+  kernel->grid = use;
   parameters.erase(parameters.begin());
   for (Span& parameter : parameters) parameter.offset -= size;
   kernel->parameter_bytes -= size;
@@ -33,16 +42,43 @@ void set_barrier_timeout(const py::object& function, double seconds) {
   kernel_of(function)->barrier_timeout = seconds;
 }
 
-void stop_grid_kernels() {
-  unsigned long long context = 0;
-  if (workspace_pools().empty() || driver.cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return;
-  for (Workspace& each : workspace_pools()[context].workspaces) {
-    if (each.is_pending) each.request_stop();
+void stop_at_exit(bool was_interrupted) {
+  Watch::abandon_those_of_other_threads();
+  if (!was_interrupted) return;
+  for (auto& [key, queue] : launch_queues()) {
+    for (Workspace* each : queue.workspaces) each->request_stop();
   }
 }
 
-std::shared_ptr<Watch> make_watch(Handle stream) {
-  return std::make_shared<Watch>(from_handle<CUstream>(stream));
+py::object last_kernel() {
+  return last_grid_kernel() != no_grid_kernel ? py::object(last_grid_kernel()) : py::object();
+}
+
+py::object set_handlers(const py::object& set_handler, bool keeps_foreign_handler) {
+  return py::object(set_interrupt_handlers(set_handler.ptr(), keeps_foreign_handler));
+}
+
+// Not in Python, where a KeyboardInterrupt in a finalizer would be lost. If anything fails here,
+// the object is freed at once, as PyCUDA alone would do.
+PyObject* finalize(PyObject* dying, PyObject* /*unused*/) noexcept {
+  PyObject* result = to_python([&] {
+    postpone_free(dying);
+    return borrow(Py_None);
+  });
+  if (result != nullptr) return result;
+  PyErr_Clear();
+  Py_RETURN_NONE;
+}
+
+py::object postponing_finalizer(const py::object& owner) {
+  static PyMethodDef definition{"__del__", finalize, METH_NOARGS,
+                                "Puts the free off while it would wait for a Grid kernel."};
+  return method_of(owner, definition);
+}
+
+std::shared_ptr<Watch> make_watch(const py::object& stream, double timeout) {
+  return std::make_shared<Watch>(
+      stream.is_none() ? std::nullopt : std::optional(resolve_stream(stream.ptr())), timeout);
 }
 
 void enter_watch(Watch& watch) {
@@ -55,19 +91,27 @@ void enter_watch(Watch& watch) {
 }
 
 // Whatever ends a wait early, no kernel is left running with nobody to stop it.
-void exit_watch(Watch& watch, const py::object& /*error_class*/, const py::object& /*error*/,
+void exit_watch(Watch& watch, const py::object& error_class, const py::object& /*error*/,
                 const py::object& /*traceback*/) {
   if (!watch.has_ended() || watch.has_failed()) watch.stop();
-  watch.end();
+  const bool has_found_stop = watch.end();
+  if (watch.has_ended()) free_postponed(false);
+  if (has_found_stop && error_class.is_none()) refuse(hooks.foreign_stop_error, "()");
 }
 
 py::object failure(const Watch& watch) {
   const auto found = watch.failure();
   if (!found) return {};
+  const auto described = [](const device::barrier_call& call) {
+    // The lowest bit is the barrier's phase.
+    return py::make_tuple(call.signature >> device::collective_shift, call.signature & ~1U,
+                          call.line);
+  };
   py::list blocks;
   for (const device::block_status& each : found->blocks) {
-    blocks.append(
-        py::make_tuple(each.is_waiting != 0, each.line, each.partner, each.returned_threads));
+    blocks.append(py::make_tuple(described(each.call), described(each.other_call), each.partner,
+                                 each.missing_threads,
+                                 each.fault == device::block_fault::array_not_shared));
   }
   return py::make_tuple(found->kernel, found->line, blocks);
 }
@@ -86,14 +130,20 @@ void export_grid() {
   py::def("hide_grid_parameter", hide_grid_parameter);
   py::def("barrier_timeout", barrier_timeout);
   py::def("set_barrier_timeout", set_barrier_timeout);
-  py::def("stop_grid_kernels", stop_grid_kernels);
+  py::def("stop_at_exit", stop_at_exit);
+  py::def("last_grid_kernel", last_kernel);
+  py::def("set_interrupt_handlers", set_handlers);
+  py::def("forget_interrupts", forget_interrupts);
+  py::scope().attr("interrupt_handler") = py::object(borrow(interrupt_handler()));
+  py::def("postponing_finalizer", postponing_finalizer);
   py::class_<Watch, std::shared_ptr<Watch>, boost::noncopyable>("Watch", py::no_init)
       .def("__enter__", enter_watch)
       .def("__exit__", exit_watch)
       .def("sleep", &Watch::sleep)
+      .def("has_ended", &Watch::has_ended)
+      .def("must_stop", &Watch::must_stop)
       .def("stop", &Watch::stop)
-      .def("has_failed", &Watch::has_failed)
-      .def("was_stopped_by_another", &Watch::was_stopped_by_another)
+      .def("was_cut_short", &Watch::was_cut_short)
       .def("failure", failure)
       .def("progress", progress);
   py::def("make_watch", make_watch);

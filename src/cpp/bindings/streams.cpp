@@ -2,6 +2,7 @@
 #include "launch/streams.hpp"
 
 #include "base/pycuda_objects.hpp"
+#include "base/threads.hpp"
 #include "bindings/exports.hpp"
 
 namespace coop {
@@ -25,9 +26,11 @@ Handle stream_context(Handle stream) {
 
 void synchronize_stream(Handle stream) {
   const auto synchronize = require("cuStreamSynchronize", driver.cuStreamSynchronize);
-  PyThreadState* thread = PyEval_SaveThread();
-  const CUresult result = synchronize(from_handle<CUstream>(stream));
-  PyEval_RestoreThread(thread);
+  CUresult result = CUDA_SUCCESS;
+  {
+    const WithoutGil unlocked;
+    result = synchronize(from_handle<CUstream>(stream));
+  }
   check("cuStreamSynchronize", result);
 }
 

@@ -4,13 +4,15 @@
 
 #include "state/captures.hpp"
 #include "state/deferred.hpp"
-#include "state/workspace.hpp"
+#include "state/launch_queue.hpp"
+#include "state/lease.hpp"
 
 namespace coop {
 namespace {
 
-// Room to spread the counts of a small grid over cache lines.
-constexpr unsigned fewest_meetings = 1 << 20;
+// A small grid gets room to spread its counters over cache lines: see neighbours.cuh.
+constexpr size_t counter_spread = 33;
+constexpr size_t most_spread_counters = 1 << 20;
 
 constexpr size_t unchecked_bytes = 8 << 20;
 
@@ -26,11 +28,11 @@ Needs needs_of(const GridUse& use, const Dim3& grid) {
   const unsigned slots = (blocks + device::groups_in(blocks)) * use.slot_bytes;
   const unsigned half = (slots + alignment - 1) / alignment * alignment;
   const size_t rows = use.has_rows ? size_t{device::row_bytes} * (blocks + 1) : 0;
-  const size_t meetings =
-      use.has_meetings ? sizeof(unsigned) * std::max(blocks * blocks, fewest_meetings) : 0;
+  const size_t pairs = use.has_sync_with ? size_t{blocks} * blocks : 0;
+  const size_t counters = std::max(pairs, std::min(counter_spread * pairs, most_spread_counters));
   return {half,
-          {device::counter_bytes(blocks), meetings, 2 * size_t{half} + rows,
-           use.has_meetings && use.has_other_barriers}};
+          {device::counter_bytes(blocks), device::total_bytes(blocks), counters * sizeof(unsigned),
+           2 * size_t{half} + rows, use.has_sync_with && use.has_other_barriers}};
 }
 
 unsigned long long nanoseconds(double seconds) {
@@ -69,10 +71,10 @@ Workspace& workspace_in_foreign_capture(const Call& call, CUgraph graph,
   return workspace;
 }
 
-Workspace& workspace_in_stream(Call& call, const WorkspaceSize& size) {
+Workspace& workspace_in_queue(Call& call, LaunchQueue& queue, const WorkspaceSize& size) {
   CUlaunchAttribute* dependent = dependent_launch(call.request.attributes);
   bool may_overlap = dependent != nullptr;
-  Workspace& workspace = workspace_for_stream(call.stream, size, may_overlap);
+  Workspace& workspace = queue.workspace_for_kernel(call.stream, size, may_overlap);
   // CUDA never promises that overlap, so no program can rely on it.
   if (dependent != nullptr && !may_overlap) {
     dependent->value.programmaticStreamSerializationAllowed = 0;
@@ -84,16 +86,14 @@ Workspace& workspace_in_stream(Call& call, const WorkspaceSize& size) {
 
 Workspace& workspace_in_recording(PyObject* recording, CUstream stream, const WorkspaceSize& size,
                                   bool may_overlap) {
-  if (!may_overlap) {
-    if (Workspace* earlier = workspace_of_capture(recording, stream, size)) return *earlier;
+  Ref leases = attribute(recording, COOP_NAME("workspaces"));
+  for (Py_ssize_t i = 0; !may_overlap && i < PyList_GET_SIZE(leases.get()); ++i) {
+    Workspace& earlier = leased_workspace(PyList_GET_ITEM(leases.get(), i));
+    if (earlier.captured_stream == stream && earlier.size.holds(size)) return earlier;
   }
   const Ref lease = lease_workspace(stream, size);
-  Ref leases = attribute(recording, COOP_NAME("workspaces"));
   append_to(leases, lease.get());
-  Workspace& workspace = leased_workspace(lease.get());
-  workspace.recording = recording;
-  workspace.captured_stream = stream;
-  return workspace;
+  return leased_workspace(lease.get());
 }
 
 [[gnu::noinline]] void make_cooperative(Request& request) {
@@ -105,29 +105,31 @@ Workspace& workspace_in_recording(PyObject* recording, CUstream stream, const Wo
   GridUse& use = *call.kernel->grid;  // NOLINT(bugprone-unchecked-optional-access)
   const auto [half_bytes, size] = needs_of(use, call.request.grid);
   // The driver would refuse too large a grid only after we had allocated for it.
-  if (size.meetings + size.values > std::max(use.checked_bytes, unchecked_bytes)) {
+  if (size.neighbour_counters + size.values > std::max(use.checked_bytes, unchecked_bytes)) {
     call_hook(hooks.check_residency, "(OOk)", call.function, call.request.describe().get(),
               to_handle(call.stream));
-    use.checked_bytes = size.meetings + size.values;
+    use.checked_bytes = size.neighbour_counters + size.values;
   }
   const CaptureState capture = capture_state(call.stream);
-  Workspace& workspace = call.recording    ? workspace_in_own_capture(call, size)
-                         : capture.id != 0 ? workspace_in_foreign_capture(call, capture.graph, size)
-                                           : workspace_in_stream(call, size);
+  LaunchQueue* queue = call.recording || capture.id != 0 ? nullptr : &queue_for(call.stream);
+  Workspace& workspace = queue != nullptr ? workspace_in_queue(call, *queue, size)
+                         : call.recording ? workspace_in_own_capture(call, size)
+                                          : workspace_in_foreign_capture(call, capture.graph, size);
 
   device::grid_arguments grid{};
-  workspace.supply(grid);
   grid.timeout_ns = nanoseconds(call.kernel->barrier_timeout);
   grid.half_bytes = half_bytes;
   grid.kernel = use.name;
   grid.has_other_barriers = use.has_other_barriers;
+  workspace.supply(grid);
 
   placement.pointers.insert(placement.pointers.begin(), &grid);
   const Outcome outcome = submit(call, placement.pointers.data());
-  if (!workspace.is_leased) {
-    // Also after a refused launch, since the zeroing may be queued.
-    const CUresult recorded = driver.cuEventRecord(workspace.ended, call.stream);
-    if (outcome.result == CUDA_SUCCESS) check("cuEventRecord", recorded);
+  if (queue == nullptr) return outcome;
+  const CUresult recorded = queue->record_end(call.stream);
+  if (outcome.result == CUDA_SUCCESS) {
+    check("cuEventRecord", recorded);
+    last_grid_kernel() = use.name;
   }
   return outcome;
 }

@@ -104,11 +104,7 @@ void KernelNode::write_to_graph() const {
 
 const Workspace* KernelNode::workspace() const {
   if (!kernel_->grid) return nullptr;
-  for (const auto& [id, pool] : workspace_pools()) {
-    for (const Workspace& each : pool.workspaces) {
-      if (&each.pinned->control == grid_.host && each.is_leased) return &each;
-    }
-  }
+  if (const Workspace* found = workspace_behind(grid_)) return found;
   fail(hooks.LogicError, "the workspace of \"%U\" has gone", kernel_->name.get());
 }
 

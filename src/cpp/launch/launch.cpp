@@ -100,7 +100,8 @@ void copy_handlers(const Call& call, PyObject* hook) {
 
 Ref launch(Call& call) {
   const Kernel& kernel = *call.kernel;
-  if (kernel.grid) make_cooperative(call.request);
+  // The condition of a while_ has a workspace too, and a body under MPS cannot be cooperative.
+  if (kernel.grid && kernel.grid->name != no_grid_kernel) make_cooperative(call.request);
   if (kernel.requires_cooperative == true &&
       !call.request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE)) {
     refuse(hooks.plain_launch_error, "(O)", kernel.name.get());

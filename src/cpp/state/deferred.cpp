@@ -74,7 +74,8 @@ void release(Deferred entry) {
 
 bool is_unused(const Deferred& entry) {
   if (entry.context.is_inherited()) return false;
-  if (!entry.event || !entry.context.is_usable()) return true;
+  if (!entry.context.is_usable()) return true;
+  if (!entry.event) return entry.would_wait == nullptr || !entry.would_wait(entry.context.handle());
   const CleanUpScope scope(entry.context);
   // Any other error means that the context runs nothing any more.
   return driver.cuEventQuery(entry.event->handle) != CUDA_ERROR_NOT_READY;
@@ -184,9 +185,10 @@ void release_unused() {
 }
 
 void release_before_detach(CUcontext context) {
-  for (const Deferred& entry : waiting) {
-    if (entry.context.handle() != context || is_unused(entry) || !entry.context.is_usable())
-      continue;
+  for (Deferred& entry : waiting) {
+    if (entry.context.handle() != context) continue;
+    entry.would_wait = nullptr;
+    if (is_unused(entry) || !entry.context.is_usable()) continue;
     const CleanUpScope scope(entry.context);
     driver.cuEventSynchronize(entry.event->handle);
   }
@@ -198,6 +200,12 @@ void stop_releasing() {
   is_exiting = true;
   exiting_thread = PyThread_get_thread_ident();
   wait_for_other_threads();
+  // A program whose last act is a launch relies on its frees to wait for the kernel.
+  bool has_postponed = false;
+  for (Deferred& entry : waiting) has_postponed |= std::exchange(entry.would_wait, {}) != nullptr;
+  if (has_postponed) release_unused();
 }
+
+bool has_stopped_releasing() { return exiting_thread != 0; }
 
 }  // namespace coop

@@ -5,8 +5,10 @@
 
 #include <list>
 #include <memory>
+#include <vector>
 
 #include "base/context.hpp"
+#include "base/threads.hpp"
 
 namespace coop {
 
@@ -18,6 +20,10 @@ struct Deferred {
   std::shared_ptr<OwnedEvent> event{};    // Null if the GPU uses none of this.
   std::optional<CUstream> recorded_in{};  // Events of one stream happen in order.
   bool shares_stream = false;             // Nothing but this release waits for the event.
+  // The threads whose wait() is to include the launches of this dropped graph.
+  std::vector<ThreadNumber> waiting_threads{};
+  // In place of an event: the release is safe at any time, but blocks while this is true.
+  bool (*would_wait)(CUcontext) = nullptr;
 };
 
 // Call once, at import.
@@ -41,5 +47,6 @@ void release_before_detach(CUcontext context);
 
 // For exit: a thread that the interpreter ends with a context pushed would make PyCUDA abort.
 void stop_releasing();
+bool has_stopped_releasing();
 
 }  // namespace coop

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 #include <vector>
+
+#include "state/launch_queue.hpp"
 
 namespace coop {
 namespace {
@@ -31,6 +34,19 @@ std::shared_ptr<OwnedStream> stream_to_wait_in(const OwningContext& context,
   return stream;
 }
 
+// For each thread, the executables that have it among their waiting threads.
+NeverDestroyed<std::map<ThreadNumber, std::set<Executable*>>> unordered_launches;
+
+void forget_unordered_launch(ThreadNumber thread, Executable* executable) {
+  const auto found = unordered_launches.value.find(thread);
+  found->second.erase(executable);
+  if (found->second.empty()) unordered_launches.value.erase(found);
+}
+
+bool contains(const std::vector<ThreadNumber>& threads, ThreadNumber thread) {
+  return std::find(threads.begin(), threads.end(), thread) != threads.end();
+}
+
 // With nothing ahead of it, an event takes 6 to 15 us on an H100.
 void poll_briefly(const OwnedEvent& event) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
@@ -50,18 +66,72 @@ void Executable::require_usable() const {
 void Executable::launch(CUstream stream) {
   if (must_wait_) COOP_CHECKED(cuStreamWaitEvent, stream, ended_->handle, 0);
   if (!workspaces.empty()) {
-    const StreamIdentity identity = identify(stream);
-    for (Workspace* workspace : workspaces) {
-      if (workspace->needs_zeroing()) {
-        COOP_CHECKED(cuGraphUpload, handle(), stream);  // It waits for the earlier launches.
-        workspace->zero(stream);
-      }
-      workspace->note_launch(identity);
-    }
+    launch_stoppable(stream);
+    return;
   }
+  if (!is_legacy(stream)) note_unordered_launch(stream);
+  submit(stream);
+}
+
+void Executable::submit(CUstream stream) {
   COOP_CHECKED(cuGraphLaunch, handle(), stream);
   launched_ = true;
   must_wait_ = false;
+}
+
+void Executable::launch_stoppable(CUstream stream) {
+  LaunchQueue& queue = queue_for(stream);
+  try {
+    for (Workspace* each : workspaces) queue.add_graph_workspace(stream, handle(), *each);
+    submit(stream);
+  } catch (...) {
+    queue.record_end(stream);
+    throw;
+  }
+  check("cuEventRecord", queue.record_end(stream));
+}
+
+// The launch records no event, which would take time. wait() finds the end by itself.
+void Executable::note_unordered_launch(CUstream stream) {
+  const ThreadNumber thread = this_thread_number();
+  if (contains(waiting_threads_, thread) || is_blocking(stream)) return;
+  unordered_launches.value[thread].insert(this);
+  waiting_threads_.push_back(thread);
+}
+
+std::vector<ThreadNumber> Executable::take_waiting_threads() {
+  for (const ThreadNumber thread : waiting_threads_) forget_unordered_launch(thread, this);
+  return std::exchange(waiting_threads_, {});
+}
+
+std::vector<std::shared_ptr<OwnedEvent>> Executable::unordered_launches_of_this_thread() {
+  const ThreadNumber thread = this_thread_number();
+  CUcontext current = nullptr;
+  COOP_CHECKED(cuCtxGetCurrent, &current);
+  const auto is_here = [&](const OwningContext& context) {
+    return context.handle() == current && context.is_usable();
+  };
+
+  std::vector<std::shared_ptr<OwnedEvent>> events;
+  for (const Deferred& entry : deferred_entries()) {
+    if (entry.event && contains(entry.waiting_threads, thread) && is_here(entry.context)) {
+      events.push_back(entry.event);
+    }
+  }
+  const auto found = unordered_launches.value.find(thread);
+  if (found == unordered_launches.value.end()) return events;
+  for (Executable* each : std::set(found->second)) {
+    if (!is_here(each->context_)) continue;
+    const auto event = each->after_launches({}, false).event;
+    if (event && driver.cuEventQuery(event->handle) != CUDA_SUCCESS) {
+      events.push_back(event);
+      continue;
+    }
+    auto& threads = each->waiting_threads_;
+    threads.erase(std::find(threads.begin(), threads.end(), thread));
+    forget_unordered_launch(thread, each);
+  }
+  return events;
 }
 
 // The launches' streams may be gone or capturing by now. But an upload is ordered behind the
@@ -122,6 +192,7 @@ Deferred Executable::discard(const Ref& used) {
   ++version_;
   Deferred entry = after_launches(used, true);
   ended_.reset();
+  entry.waiting_threads = take_waiting_threads();
   entry.executable = std::move(current_);
   if (entry.event && context_.is_usable()) {
     // So that the memory of a graph that has ended is free again when `del` returns.

@@ -11,6 +11,13 @@ namespace coop {
 class Executable {
  public:
   explicit Executable(PyObject* context) : context_(context) {}
+  ~Executable() { take_waiting_threads(); }
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  // Events behind this thread's launches in the current context that neither the default stream
+  // nor a LaunchQueue waits for: those of graphs with no workspace, in non-blocking streams.
+  static std::vector<std::shared_ptr<OwnedEvent>> unordered_launches_of_this_thread();
 
   CUgraphExec handle() const { return current_ ? current_->handle : nullptr; }
   const OwningContext& context() const { return context_; }
@@ -20,7 +27,7 @@ class Executable {
   void require_usable() const;
   void launch(CUstream stream);
 
-  std::vector<Workspace*> workspaces;  // Of its Grid kernels. The graph's recording holds them.
+  std::vector<Workspace*> workspaces;  // The graph's recording holds them.
 
   // Makes this run `graph`. It returns `used`, the objects of the launches so far, for release.
   Deferred replace(CUgraph graph, bool with_priorities, bool may_update, const Ref& used);
@@ -32,6 +39,10 @@ class Executable {
 
  private:
   bool update(CUgraph graph);
+  void submit(CUstream stream);
+  void launch_stoppable(CUstream stream);
+  void note_unordered_launch(CUstream stream);
+  std::vector<ThreadNumber> take_waiting_threads();
 
   OwningContext context_;
   std::shared_ptr<OwnedExecutable> current_;
@@ -40,6 +51,7 @@ class Executable {
   bool launched_ = false;  // Since `ended_` was recorded.
   std::shared_ptr<OwnedEvent> ended_;
   bool must_wait_ = false;  // `ended_` is an earlier executable's, which the driver does not order.
+  std::vector<ThreadNumber> waiting_threads_;  // Those that have made such a launch.
 };
 
 }  // namespace coop

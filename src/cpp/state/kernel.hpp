@@ -55,11 +55,11 @@ struct GridLimit {
 
 // What the compiled code of a kernel with a Grid parameter does.
 struct GridUse {
-  unsigned name = 0;                // A number that Python gives it.
+  unsigned name = 0;                // A number that Python gives it, or no_grid_kernel.
   unsigned blocks_per_element = 1;  // Of the grid that is launched.
   unsigned slot_bytes = 0;
   bool has_rows = false;
-  bool has_meetings = false;
+  bool has_sync_with = false;
   bool has_other_barriers = false;
   size_t checked_bytes = 0;  // Of the largest workspace for a grid that was found to fit.
 };

@@ -1,207 +1,145 @@
 #include "state/workspace.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstddef>
+#include <unordered_map>
 
 namespace coop {
 namespace {
 
-constexpr const char* lease_name = "workspace";
-constexpr size_t pinned_at_once = 256;
-constexpr unsigned most_overlapping = 4;
-constexpr size_t most_earlier_streams = 32;
+constexpr size_t pinned_bytes_at_once = 1 << 16;
 
-CUcontext launch_context(CUstream stream) {
-  CUcontext context = context_of(stream);
-  if (context == nullptr) COOP_CHECKED(cuCtxGetCurrent, &context);
-  if (context == nullptr) {
-    fail(hooks.ContextError, "this thread has no current context. Push one with Context.push()");
-  }
-  return context;
-}
-
-unsigned long long id_of(CUcontext context) {
-  unsigned long long id = 0;
-  COOP_CHECKED(cuCtxGetId, context, &id);
-  return id;
-}
-
-Pool& pool_of(CUstream stream) {
-  CUcontext context = launch_context(stream);
-  Pool& pool = workspace_pools()[id_of(context)];
-  pool.context = context;
-  return pool;
-}
+// By the id of their context, which may have been destroyed.
+NeverDestroyed<std::map<unsigned long long, Pool>> pools;
+NeverDestroyed<std::unordered_map<CUdeviceptr, Workspace*>> workspaces_by_address;
 
 // So that few sizes occur, and a workspace serves many kernels.
 size_t rounded(size_t bytes) {
-  size_t size = 1 << 16;
+  size_t size = 256;
   while (size < bytes) size *= 2;
   return size;
 }
 
-Pinned* take_pinned(Pool& pool) {
-  if (pool.spare_count == 0) {
-    void* memory = nullptr;
-    COOP_CHECKED(cuMemHostAlloc, &memory, pinned_at_once * sizeof(Pinned),
-                 CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE);
-    pool.spare = static_cast<Pinned*>(memory);
-    pool.spare_count = pinned_at_once;
-  }
-  --pool.spare_count;
-  return new (pool.spare++) Pinned{};
-}
-
-// What a failure leaves half made stays in the pool, with no memory, for the next attempt.
-Workspace& make_workspace(Pool& pool, const WorkspaceSize& needed) {
-  if (pool.control_stream == nullptr) {
-    COOP_CHECKED(cuStreamCreate, &pool.control_stream, CU_STREAM_NON_BLOCKING);
-  }
-  if (pool.statuses == nullptr) {
-    void* memory = nullptr;
-    COOP_CHECKED(cuMemHostAlloc, &memory, most_blocks * sizeof(device::block_status), 0);
-    pool.statuses = static_cast<device::block_status*>(memory);
-  }
-  if (pool.workspaces.empty() || pool.workspaces.back().memory != 0) pool.workspaces.emplace_back();
-  Workspace& made = pool.workspaces.back();
-  made.pool = &pool;
-  if (made.pinned == nullptr) made.pinned = take_pinned(pool);
-  if (made.ended == nullptr) COOP_CHECKED(cuEventCreate, &made.ended, CU_EVENT_DISABLE_TIMING);
-  const WorkspaceSize size{rounded(needed.counters), rounded(needed.meetings),
-                           rounded(needed.values), needed.is_never_left_unequal};
-  CUdeviceptr memory = 0;
-  COOP_CHECKED(cuMemAlloc, &memory,
-               sizeof(device::grid_control) + size.counters + size.meetings + size.values);
-  made.memory = memory;
-  made.size = size;
-  made.host().control = from_handle<device::grid_control*>(memory);
-  return made;
-}
-
-Workspace& idle_or_new(Pool& pool, const WorkspaceSize& size) {
-  const CleanUpScope scope(pool.context);
-  const auto found =
-      std::find_if(pool.workspaces.begin(), pool.workspaces.end(), [&](const Workspace& each) {
-        return each.size.holds(size) && each.is_idle() && each.host().watchers == 0;
-      });
-  Workspace& workspace = found != pool.workspaces.end() ? *found : make_workspace(pool, size);
-  workspace.is_pending = workspace.has_unreported_stop = false;
-  workspace.stale_launches = workspace.launches;
-  return workspace;
+// The memory is ours, and only registered with the context. That of cuMemHostAlloc() would be
+// unmapped with its context, under the thread that asks for stops.
+void pin_more_memory(Pool& pool) {
+  void* memory = mmap(nullptr, pinned_bytes_at_once, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  const CUresult result = driver.cuMemHostRegister(
+      memory, pinned_bytes_at_once, CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE);
+  if (result != CUDA_SUCCESS) munmap(memory, pinned_bytes_at_once);
+  check("cuMemHostRegister", result);
+  pool.unused_pinned = static_cast<Pinned*>(memory);
+  pool.unused_pinned_count = pinned_bytes_at_once / sizeof(Pinned);
 }
 
 }  // namespace
 
-StreamIdentity identify(CUstream stream) {
-  StreamIdentity identity{0, id_of(launch_context(stream)), is_legacy(stream), false};
-  COOP_CHECKED(cuStreamGetId, stream, &identity.id);
-  unsigned flags = CU_STREAM_DEFAULT;
-  if (to_handle(stream) > to_handle(CU_STREAM_PER_THREAD)) {
-    COOP_CHECKED(cuStreamGetFlags, stream, &flags);
-  }
-  identity.is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0 && !identity.is_legacy;
-  return identity;
-}
-
-bool Workspace::is_idle() const { return !is_leased && driver.cuEventQuery(ended) == CUDA_SUCCESS; }
-
 void Workspace::zero(CUstream in) {
-  if (is_pending) {  // That launch may have yet to see the request.
-    COOP_CHECKED(cuMemsetD8Async, to_handle(&pinned->control.is_stopping), 0, sizeof(unsigned), in);
-  } else {
+  if (users.empty()) {
     host().is_stopping = 0;
+    host().has_ended_early = 0;
+  } else {
+    // Their launches may have yet to see the request.
+    const CUdeviceptr flags =
+        to_handle(host_on_device) + offsetof(device::host_control, is_stopping);
+    COOP_CHECKED(cuMemsetD8Async, flags, 0, 2 * sizeof(unsigned), in);
   }
   COOP_CHECKED(cuMemsetD8Async, memory, 0,
-               sizeof(device::grid_control) + size.counters + size.meetings, in);
+               sizeof(device::grid_control) + size.counters + size.totals + size.neighbour_counters,
+               in);
   failures_at_zeroing = host().failures;
   is_spoiled = false;
 }
 
 void Workspace::supply(device::grid_arguments& grid) {
-  const CUdeviceptr meetings = memory + sizeof(device::grid_control) + size.counters;
+  const CUdeviceptr totals = memory + sizeof(device::grid_control) + size.counters;
+  const CUdeviceptr neighbour_counters = totals + size.totals;
   grid.control = from_handle<device::grid_control*>(memory);
-  grid.meetings = from_handle<unsigned*>(meetings);
-  grid.values = from_handle<char*>(meetings + size.meetings);
-  grid.host = &pinned->control;
+  grid.totals = from_handle<device::tagged_total*>(totals);
+  grid.neighbour_counters = from_handle<unsigned*>(neighbour_counters);
+  grid.values = from_handle<char*>(neighbour_counters + size.neighbour_counters);
+  grid.host = host_on_device;
   grid.launch = ++launches;
-  grid.meetings_bits = __builtin_ctzl(size.meetings / sizeof(unsigned));
-}
-
-void Workspace::note_launch(const StreamIdentity& in) {
-  const auto is_last = [&](const StreamIdentity& each) { return each.id == stream.id; };
-  if (!is_pending) {
-    earlier_streams.clear();
-  } else if (stream.id != in.id &&
-             std::none_of(earlier_streams.begin(), earlier_streams.end(), is_last)) {
-    if (earlier_streams.size() == most_earlier_streams)
-      earlier_streams.erase(earlier_streams.begin());
-    earlier_streams.push_back(stream);
-  }
-  stream = in;
-  is_pending = true;
-  ++uses;
+  grid.neighbour_counter_bits = __builtin_ctzl(size.neighbour_counters / sizeof(unsigned));
+  if (grid.kernel != no_grid_kernel) kernel = grid.kernel;
 }
 
 void Workspace::request_stop() {
-  if (!is_spoiled) ++stops;
   is_spoiled = true;
   host().is_stopping = 1;
 }
 
-std::map<unsigned long long, Pool>& workspace_pools() {
-  static NeverDestroyed<std::map<unsigned long long, Pool>> pools;
-  return pools.value;
-}
+void Workspace::make_spare() { pool->spare[size].push_back(this); }
 
-Workspace& workspace_for_stream(CUstream stream, const WorkspaceSize& size, bool& may_overlap) {
-  const StreamIdentity identity = identify(stream);
-  Pool& pool = pool_of(stream);
-  Workspace* found = nullptr;
-  unsigned busy = 0;
-  for (Workspace& each : pool.workspaces) {
-    if (each.is_leased || each.stream.id != identity.id || !each.size.holds(size)) continue;
-    if (each.needs_zeroing()) continue;  // Its launches may still be ending.
-    found = &each;
-    if (!may_overlap) break;
-    const CleanUpScope scope(pool.context);
-    if (each.is_idle()) break;
-    if (++busy == most_overlapping) {
-      may_overlap = false;
-      break;
-    }
-    found = nullptr;
-  }
-  Workspace& workspace = found != nullptr ? *found : idle_or_new(pool, size);
-  if (workspace.needs_zeroing()) workspace.zero(stream);
-  workspace.note_launch(identity);
-  return workspace;
-}
-
-Workspace* workspace_of_capture(const PyObject* recording, CUstream stream,
-                                const WorkspaceSize& size) {
-  for (Workspace& each : pool_of(stream).workspaces) {
-    if (each.recording == recording && each.captured_stream == stream && each.size.holds(size)) {
-      return &each;
-    }
+Workspace* Pool::take_spare(const WorkspaceSize& size) {
+  const auto is_unwatched = [](const Workspace* each) { return each->host().watchers == 0; };
+  for (auto& [spare_size, candidates] : spare) {
+    if (!spare_size.holds(size)) continue;
+    const auto found = std::find_if(candidates.rbegin(), candidates.rend(), is_unwatched);
+    if (found == candidates.rend()) continue;
+    Workspace* workspace = *found;
+    candidates.erase(std::next(found).base());
+    workspace->stale_launches = workspace->launches;
+    workspace->kernel = no_grid_kernel;
+    return workspace;
   }
   return nullptr;
 }
 
-Ref lease_workspace(CUstream stream, const WorkspaceSize& size) {
-  Workspace& workspace = idle_or_new(pool_of(stream), size);
-  const Ref lease(PyCapsule_New(&workspace, lease_name, [](PyObject* dying) {
-    Workspace& returned = *static_cast<Workspace*>(PyCapsule_GetPointer(dying, lease_name));
-    returned.is_leased = returned.is_pending = false;
-    returned.recording = nullptr;
-  }));
-  workspace.is_leased = true;
-  workspace.stream = {};
-  return lease;
+Workspace& Pool::make(const WorkspaceSize& size) {
+  const CleanUpScope scope(context);
+  if (control_stream == nullptr) {
+    COOP_CHECKED(cuStreamCreate, &control_stream, CU_STREAM_NON_BLOCKING);
+  }
+  if (statuses == nullptr) {
+    void* memory = nullptr;
+    COOP_CHECKED(cuMemHostAlloc, &memory, most_blocks * sizeof(device::block_status), 0);
+    statuses = static_cast<device::block_status*>(memory);
+  }
+  if (unused_pinned_count == 0) pin_more_memory(*this);
+  CUdeviceptr mapped = 0;
+  COOP_CHECKED(cuMemHostGetDevicePointer, &mapped, &unused_pinned->control, 0);
+  const WorkspaceSize room{rounded(size.counters), rounded(size.totals),
+                           rounded(size.neighbour_counters), rounded(size.values),
+                           size.sync_with_ignores_stop};
+  CUdeviceptr memory = 0;
+  COOP_CHECKED(cuMemAlloc, &memory,
+               sizeof(device::grid_control) + room.counters + room.totals +
+                   room.neighbour_counters + room.values);
+
+  Workspace& made = workspaces.emplace_back();
+  made.pool = this;
+  made.size = room;
+  made.memory = memory;
+  made.pinned = new (unused_pinned++) Pinned{};
+  --unused_pinned_count;
+  made.host_on_device = from_handle<device::host_control*>(mapped);
+  made.host().control = from_handle<device::grid_control*>(memory);
+  workspaces_by_address.value[memory] = &made;
+  return made;
 }
 
-Workspace& leased_workspace(PyObject* lease) {
-  void* workspace = PyCapsule_GetPointer(lease, lease_name);
-  if (workspace == nullptr) throw_pending();
-  return *static_cast<Workspace*>(workspace);
+Pool& pool_of(CUstream stream) {
+  CUcontext context = context_of(stream);
+  if (context == nullptr) COOP_CHECKED(cuCtxGetCurrent, &context);
+  if (context == nullptr) {
+    fail(hooks.ContextError, "this thread has no current context. Push one with Context.push()");
+  }
+  unsigned long long id = 0;
+  COOP_CHECKED(cuCtxGetId, context, &id);
+  Pool& pool = pools.value[id];
+  pool.context = context;
+  pool.context_id = id;
+  return pool;
+}
+
+Workspace* workspace_behind(const device::grid_arguments& grid) {
+  const auto found = workspaces_by_address.value.find(to_handle(grid.control));
+  return found != workspaces_by_address.value.end() ? found->second : nullptr;
 }
 
 }  // namespace coop

@@ -4,10 +4,6 @@
 #include "../../pycuda_coop_warp.cuh"
 #include "layout.h"
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
-#error "<pycuda_coop/grid.cuh> needs compute capability 7.0. Use <pycuda_coop.cuh> instead."
-#endif
-
 namespace pycuda_coop {
 namespace detail {
 
@@ -36,7 +32,12 @@ __device__ __forceinline__ T* in_global(void* memory) {
 
 __device__ __forceinline__ unsigned load_relaxed(const unsigned* address) {
   unsigned value;
+#if __CUDA_ARCH__ >= 700
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+#else
+  // The condition of a while_ checks for a stop on older devices too.
+  value = *static_cast<const volatile unsigned*>(address);
+#endif
   return value;
 }
 
@@ -64,6 +65,22 @@ __device__ __forceinline__ unsigned nanoseconds() {
   asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
   return now;
 }
+
+// Every loop that waits has one of these. A test build defines PYCUDA_COOP_MOST_POLLS, so that a
+// broken deadline ends the thread instead of hanging the GPU. Any other build gets no code for it.
+class poll_cap {
+ public:
+#ifdef PYCUDA_COOP_MOST_POLLS
+  __device__ __forceinline__ void count() {
+    if (++polls_ > PYCUDA_COOP_MOST_POLLS) asm volatile("exit;");
+  }
+
+ private:
+  unsigned polls_ = 0;
+#else
+  __device__ __forceinline__ void count() {}
+#endif
+};
 
 }  // namespace detail
 }  // namespace pycuda_coop

@@ -13,11 +13,6 @@
 namespace pycuda_coop {
 namespace detail {
 
-// The launcher finds these unused names in the PTX, and sizes the workspace by them. A fatbin's PTX
-// has no comments.
-#define PYCUDA_COOP_NEEDS(what, bytes) \
-  asm volatile("{ .reg .pred pycuda_coop_needs_" what "_%0; }" ::"n"(bytes))
-
 template <class T>
 __device__ __forceinline__ void check_value_type() {
   // Not is_trivially_copyable, which __half2 and pycuda::complex are not, though their bytes do.
@@ -81,7 +76,7 @@ class totals {
   // The barrier. Lane 0 gets its outcome.
   template <class Warp, class Op>
   __device__ __forceinline__ outcome exchange(const grid_arguments& grid, Warp warp, T total,
-                                              Op& op, unsigned line) const {
+                                              Op& op, barrier_call call) const {
     // Every lane has read the phase before lane 0 changes it.
     __syncwarp(warp.mask);
     if (warp.lane == 0) of_block_[not_hoisted(block_rank())] = total;
@@ -90,16 +85,15 @@ class totals {
       const unsigned group = not_hoisted(block_rank()) / group_blocks;
       const unsigned members = min(group_blocks, block_count() - group * group_blocks);
       amount = 0;
-      if (__any_sync(warp.mask, warp.lane == 0 && is_last_of(grid, group, members))) {
+      if (__any_sync(warp.mask, warp.lane == 0 && is_last_of(grid, group, members, call))) {
         __syncwarp(warp.mask);  // It passes lane 0's acquire on to the others.
         total = gather(warp, of_block_ + group * group_blocks, members, op);
         if (warp.lane == 0) of_group()[group] = total;
-        amount = arrival_of(group, groups_in(block_count()));
+        amount = arrival_of(group * group_blocks, members);
       }
     }
     outcome result = outcome::passed;
-    if (warp.lane == 0)
-      result = await(grid, amount ? arrive(grid, amount) : phase_ * phase_bit, line);
+    if (warp.lane == 0) result = await(grid, amount != 0 ? arrive(grid, amount, call) : 0, call);
     __syncwarp(warp.mask);
     return result;
   }
@@ -130,17 +124,20 @@ class totals {
   __device__ T* of_group() const { return of_block_ + block_count(); }
 
   // The last to come acquires what the others have released, and releases it again as it arrives
-  // for the group. The counter wraps to zero by itself.
+  // for the group. The group's first block takes off what the others add, so the counter is back at
+  // zero once all have come with the same call. If their calls differ, no block is the last.
   static __device__ __forceinline__ bool is_last_of(const grid_arguments& grid, unsigned group,
-                                                    unsigned members) {
+                                                    unsigned members, barrier_call call) {
     char* counter = reinterpret_cast<char*>(grid.control + 1) + groups_offset(block_count()) +
                     group * group_spacing;
-    unsigned before;
-    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-                 : "=r"(before)
-                 : "l"(counter), "r"(members - 1)
+    const int weight = not_hoisted(block_rank()) % group_blocks == 0 ? 1 - int(members) : 1;
+    const long long amount = static_cast<long long>(weight) * (call.signature | 1);
+    long long before;
+    asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %2;"
+                 : "=l"(before)
+                 : "l"(counter), "l"(amount)
                  : "memory");
-    return before == members - 1;
+    return before + amount == 0;
   }
 
   unsigned phase_;
@@ -149,9 +146,10 @@ class totals {
 
 template <class T, class Op>
 __device__ __forceinline__ T reduce_grid(const grid_arguments& grid, T value, Op& op,
-                                         unsigned line) {
+                                         barrier_call call) {
   auto& shared = block_values<T>();
-  prepare_barrier(grid, true);
+  prepare_barrier(grid);
+  begin_call(grid, call);
   return with_block_for<T>([&](auto block) -> T {
     block.rank = not_hoisted(block.rank);
     const auto warp = block.warp();
@@ -166,41 +164,42 @@ __device__ __forceinline__ T reduce_grid(const grid_arguments& grid, T value, Op
     };
     if constexpr (can_tag<T, Op> && std::is_same<decltype(block), block_of_whole_warps>::value) {
       if (block_count() <= most_ungrouped_blocks) {
-        return reduce_during_barrier<T>(grid, block, block_total, op, line);
+        return reduce_during_barrier<T>(grid, block, block_total, op, call);
       }
     }
-    enter_barrier(grid, line);
+    enter_barrier(grid, call);
     outcome result = outcome::passed;
     if (block.rank < warp_size) {
       const totals<T> blocks(grid);
-      result = blocks.exchange(grid, warp, block_total(), op, line);
+      result = blocks.exchange(grid, warp, block_total(), op, call);
       if (__all_sync(warp.mask, result == outcome::passed)) {
         value = blocks.total(warp, op);
         if (warp.lane == 0) shared[warp_size] = value;
       }
     }
-    leave_barrier(grid, line, result);
+    leave_barrier(grid, call, result);
     return shared[warp_size];
   });
 }
 
 template <class T, class Op>
 __device__ __forceinline__ T scan_grid(const grid_arguments& grid, T value, T initial, Op& op,
-                                       T* total, unsigned line) {
+                                       T* total, barrier_call call) {
   auto& shared = block_values<T>();
-  prepare_barrier(grid, true);
+  prepare_barrier(grid);
+  begin_call(grid, call);
   return with_block_for<T>([&](auto block) -> T {
     const auto warp = block.warp();
     value = inclusive_scan(warp, value, op);
     if (warp.lane == warp.lanes - 1) shared[block.rank / warp_size] = value;
     value = from_below(warp, value, 1);
-    enter_barrier(grid, line);
+    enter_barrier(grid, call);
     outcome result = outcome::passed;
     if (block.rank < warp_size) {
       const totals<T> blocks(grid);
       const unsigned last = block.warps() - 1;
       const T through_warp = inclusive_scan(warp, shared[min(warp.lane, last)], op);
-      result = blocks.exchange(grid, warp, from_lane(warp, through_warp, last), op, line);
+      result = blocks.exchange(grid, warp, from_lane(warp, through_warp, last), op, call);
       if (__all_sync(warp.mask, result == outcome::passed)) {
         const T before_block = from_lane(warp, blocks.prefix(warp, initial, op), 0);
         const T before_warp = from_below(warp, through_warp, 1);
@@ -209,7 +208,7 @@ __device__ __forceinline__ T scan_grid(const grid_arguments& grid, T value, T in
         if (warp.lane == 0) shared[warp_size] = op(initial, sum);
       }
     }
-    leave_barrier(grid, line, result);
+    leave_barrier(grid, call, result);
     if (total != nullptr) *total = shared[warp_size];
     const T before = shared[block.rank / warp_size];
     __syncwarp(warp.mask);  // The next call writes there before any barrier.
@@ -222,33 +221,38 @@ __device__ __forceinline__ T scan_grid(const grid_arguments& grid, T value, T in
 // follows its reads.
 template <class T, class Op>
 __device__ __forceinline__ void reduce_block_arrays(const grid_arguments& grid, T* values,
-                                                    long long count, Op& op, unsigned line) {
+                                                    long long count, Op& op, barrier_call call) {
   PYCUDA_COOP_NEEDS("rows", row_bytes);
   constexpr unsigned capacity = row_bytes / sizeof(T);
   T* const results = in_global<T>(grid.values + 2 * grid.half_bytes);
   T* const rows = in_global<T>(grid.values + 2 * grid.half_bytes + row_bytes);
   const any_block block{not_hoisted(rank_in_block())};
-  __syncthreads();
+  // The threads of a block must also agree on the array. Blocks need not.
+  begin_call(grid, call, 2 * static_cast<unsigned>(reinterpret_cast<size_t>(values)));
+  if (__builtin_expect(count > 0 && !__isShared(values), false)) {
+    report_faulty_block(grid, call, block_fault::array_not_shared, 0);
+    exit_thread();
+  }
 #pragma unroll 1
   do {
-    const unsigned columns = max(0ll, min(count, static_cast<long long>(capacity)));
+    const unsigned columns = min(count, static_cast<long long>(capacity));
 #pragma unroll 1
     for (unsigned i = block.rank; i < columns; i += threads_in_block()) {
       rows[block_rank() * columns + i] = values[i];
     }
-    sync_grid(grid, line);
+    sync_grid(grid, call);
 #pragma unroll 1
     for (unsigned i = block_rank() + block.rank / warp_size * block_count(); i < columns;
          i += block.warps() * block_count()) {
       const T result = gather<false>(block.warp(), rows + i, block_count(), op, columns);
       if (block.warp().lane == 0) results[i] = result;
     }
-    sync_grid(grid, line);
+    sync_grid(grid, call);
 #pragma unroll 1
     for (unsigned i = block.rank; i < columns; i += threads_in_block()) values[i] = results[i];
     values += columns;
   } while ((count -= capacity) > 0);
-  __syncthreads();
+  sync_block();
 }
 
 }  // namespace detail

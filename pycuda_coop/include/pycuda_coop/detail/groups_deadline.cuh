@@ -34,6 +34,7 @@ static __device__ __forceinline__ unsigned pycuda_coop_poll(volatile unsigned* b
 static __device__ __forceinline__ bool pycuda_coop_await(unsigned before,
                                                          volatile unsigned* barrier) {
   const unsigned start = pycuda_coop_tick();
+  // The deadline of `check --timeout` ends this wait.
   while (true) {
     const unsigned word = pycuda_coop_poll(barrier);
     if (bar_has_flipped(before, word)) return true;

@@ -28,24 +28,53 @@ struct alignas(16) tagged_total {
 // In device memory, followed by the counters: statuses, then groups. Those are zero before and
 // after each launch that ends well. All zeros is a valid state.
 struct grid_control {
-  alignas(256) unsigned stop;  // See stop.cuh.
   alignas(256) unsigned long long barrier;
-  alignas(256) progress_report progress;
-  alignas(256) tagged_total totals[2][most_ungrouped_blocks];
+  alignas(256) unsigned stop;                      // See stop.cuh.
+  alignas(256) unsigned long long recent_barrier;  // See barrier.cuh.
+  progress_report progress;
 };
+
+// The methods of Grid that are barriers. _grid/failures.py has their names, in this order.
+enum class collective : unsigned {
+  none,
+  sync,
+  sync_with,
+  sum,
+  min,
+  max,
+  reduce,
+  exclusive_scan,
+  sum_arrays,
+  reduce_arrays
+};
+
+// One call of such a method. Threads may meet at a barrier only if their signatures are equal.
+struct alignas(8) barrier_call {
+  // The collective is in the top four bits, above a hash. The lowest bit is zero.
+  unsigned signature;
+  unsigned line;
+};
+constexpr unsigned collective_shift = 28;
+
+// Why a block can never arrive at its barrier.
+enum class block_fault : unsigned { none, missing_threads, array_not_shared };
 
 // What a block leaves once it has waited for long.
 struct block_status {
-  unsigned is_waiting;
-  unsigned line;
-  int partner;  // In sync_with(), or else -1.
-  unsigned returned_threads;
+  barrier_call call;        // The lowest bit of its signature is the barrier's phase.
+  barrier_call other_call;  // What some of its threads have called instead.
+  int partner;              // The block that it awaits in sync_with(), or else -1.
+  block_fault fault;
+  unsigned missing_threads;
+  unsigned unused;
 };
 
-// In mapped host memory.
+// In mapped host memory. Its pointers are addresses on the device.
 struct host_control {
   unsigned watchers;  // Calls of wait().
+  // One memset clears these two.
   unsigned is_stopping;
+  unsigned has_ended_early;  // A stop or a failure has cut a kernel or a loop short.
   unsigned failures;
   // Of the last failure.
   unsigned line;
@@ -59,15 +88,16 @@ struct host_control {
 
 struct alignas(16) grid_arguments {
   grid_control* control;
-  unsigned* meetings;  // For sync_with().
-  char* values;        // Two halves of slots, then the rows of sum_arrays().
+  unsigned* neighbour_counters;  // For sync_with().
+  char* values;                  // Two halves of slots, then the rows of sum_arrays().
   host_control* host;
+  tagged_total* totals;
   unsigned long long timeout_ns;
   unsigned half_bytes;
-  unsigned kernel;              // A number for its name.
-  unsigned launch;              // Counts those of this workspace.
-  unsigned char meetings_bits;  // There is room for 2 to that power.
-  bool has_other_barriers;      // Of a cluster, or of cooperative groups. Or that is not known.
+  unsigned kernel;                       // A number for its name.
+  unsigned launch;                       // Counts those of this workspace.
+  unsigned char neighbour_counter_bits;  // There is room for 2 to that power.
+  bool has_other_barriers;  // Of a cluster, or of cooperative groups. Or that is not known.
   // Zero at the launch. They only save work, so that a copy of a Grid is as good: what the thread
   // adds to the barrier word, and its calls of sync_with().
   mutable unsigned arrival;
@@ -89,6 +119,16 @@ PYCUDA_COOP_ANYWHERE constexpr unsigned groups_offset(unsigned blocks) {
 }
 PYCUDA_COOP_ANYWHERE constexpr unsigned counter_bytes(unsigned blocks) {
   return groups_offset(blocks) + groups_in(blocks) * group_spacing;
+}
+
+// Each group has a row of totals for each phase. The place does not depend on the grid's size, and
+// a small grid needs little room.
+PYCUDA_COOP_ANYWHERE constexpr unsigned total_index(unsigned block, unsigned phase) {
+  return block + (block / group_blocks + phase) * group_blocks;
+}
+PYCUDA_COOP_ANYWHERE constexpr unsigned total_bytes(unsigned blocks) {
+  const unsigned tagged = blocks < most_ungrouped_blocks ? blocks : most_ungrouped_blocks;
+  return 2 * groups_in(tagged) * group_blocks * unsigned{sizeof(tagged_total)};
 }
 
 }  // namespace detail

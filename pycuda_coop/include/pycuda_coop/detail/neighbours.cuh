@@ -10,7 +10,7 @@
 // barrier of the block passes this on.
 #pragma once
 
-#include "deadline.cuh"
+#include "block_barriers.cuh"
 
 namespace pycuda_coop {
 namespace detail {
@@ -19,10 +19,10 @@ constexpr unsigned most_neighbours = 26;
 
 // The place does not depend on the grid's size, since launches of any size share the counts. The
 // factor is odd, so no two coincide, and it puts those of nearby blocks in different cache lines.
-__device__ __forceinline__ unsigned meetings_index(const grid_arguments& grid, unsigned block,
-                                                   unsigned with) {
+__device__ __forceinline__ unsigned counter_index(const grid_arguments& grid, unsigned block,
+                                                  unsigned with) {
   const unsigned number = block > with ? block * block + with : with * with + with + block;
-  return number * 33 & ((1u << grid.meetings_bits) - 1);
+  return number * 33 & ((1u << grid.neighbour_counter_bits) - 1);
 }
 
 __device__ __forceinline__ void store_release(unsigned* address, unsigned value) {
@@ -41,6 +41,7 @@ __device__ __forceinline__ bool soon_reaches(const unsigned* count, unsigned goa
 #else
   constexpr bool has_acquire_fence = false;
 #endif
+  // This wait needs no deadline. After 64 polls, await_neighbour() takes it over.
   unsigned polls = 64;
 #pragma unroll 1
   while (!has_reached(has_acquire_fence ? load_relaxed(count) : load_acquire(count), goal) &&
@@ -78,37 +79,42 @@ __device__ __forceinline__ meeting& last_meeting(unsigned position) {
 __device__ __forceinline__ meeting new_meeting(const grid_arguments& grid, int other) {
   const unsigned own = not_hoisted(block_rank());
   if (unsigned(other) >= block_count()) return {other, 0, 0, 0};
-  const unsigned ours = meetings_index(grid, own, other);
-  return {other, load_relaxed(grid.meetings + ours), ours, meetings_index(grid, other, own)};
+  const unsigned ours = counter_index(grid, own, other);
+  return {other, load_relaxed(grid.neighbour_counters + ours), ours,
+          counter_index(grid, other, own)};
 }
 
 __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, unsigned other,
-                                                   unsigned line, patience& waiting) {
+                                                   barrier_call call, barrier_timer& timer) {
   // One beyond the grid never comes, and the deadline then names it.
   const bool exists = other < block_count();
   const unsigned own = not_hoisted(block_rank());
   const unsigned count =
-      exists ? load_relaxed(grid.meetings + meetings_index(grid, own, other)) : 0;
-  while (true) {
-    const unsigned* theirs = grid.meetings + meetings_index(grid, other, own);
+      exists ? load_relaxed(grid.neighbour_counters + counter_index(grid, own, other)) : 0;
+  // The timer's deadline ends this wait.
+  for (poll_cap cap;; cap.count()) {
+    const unsigned* theirs = grid.neighbour_counters + counter_index(grid, other, own);
     if (exists && has_reached(load_acquire(theirs), count)) return outcome::passed;
-    if (!waiting.is_due()) continue;
+    if (!timer.is_due()) continue;
     const barrier_word barrier = load_relaxed(&grid.control->barrier);
-    const outcome result = waiting.look(grid, barrier, line, other);
+    const outcome result = timer.look(grid, barrier, call, other);
     if (result != outcome::passed) return result;
   }
 }
 
-// For a long wait, a stop, or a block of less than a warp, which has yet to arrive.
+// For a long wait, a stop, missing threads, or a block of less than a warp, which has yet to
+// arrive.
 template <unsigned count>
 __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& grid,
-                                                       const int (&blocks)[count], unsigned line) {
+                                                       const int (&blocks)[count],
+                                                       barrier_call call) {
+  enter_barrier(grid, call);
   const unsigned rank = not_hoisted(rank_in_block());
   // All arrivals come first, or two blocks could wait for each other.
 #pragma unroll 1
   for (unsigned i = rank; i < count && threads_in_block() < warp_size; i += threads_in_block()) {
     if (const unsigned other = distinct_block(blocks, i); other < block_count()) {
-      unsigned* own = grid.meetings + meetings_index(grid, block_rank(), other);
+      unsigned* own = grid.neighbour_counters + counter_index(grid, block_rank(), other);
       store_release(own, load_relaxed(own) + 1);
     }
   }
@@ -118,21 +124,21 @@ __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& gri
                                             : load_relaxed(&grid.control->barrier) & aborted);
   outcome result = stops ? outcome::ended : outcome::passed;
   wait_clock clock;
-  patience waiting(clock);
+  barrier_timer timer(clock);
 #pragma unroll 1
   for (unsigned i = rank; i < count && result == outcome::passed; i += threads_in_block()) {
     if (const int other = distinct_block(blocks, i); other >= 0) {
-      result = await_neighbour(grid, other, line, waiting);
+      result = await_neighbour(grid, other, call, timer);
     }
   }
-  leave_barrier(grid, line, result);
+  leave_barrier(grid, call, result);
   // Only now: the block's threads share a status, and another might still have been waiting.
-  waiting.succeed(grid);
+  timer.succeed(grid);
 }
 
 template <unsigned count>
 __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
-                                                const int (&blocks)[count], unsigned line) {
+                                                const int (&blocks)[count], barrier_call call) {
   const unsigned earlier_calls = grid.neighbour_syncs++;
   constexpr unsigned in_small_block = ~0u;
   const unsigned rank = threads_in_block() < warp_size ? in_small_block : rank_in_block();
@@ -145,18 +151,20 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
     }
   }
 
-  enter_barrier(grid, line);
+  // No value is at stake, so the block checks its threads' calls while its neighbours answer.
+  const bool has_won = announce_call(call);
   bool is_unusual = rank == in_small_block || other >= 0;
   if (now.ours != now.theirs) {
-    store_release(grid.meetings + now.ours, ++now.count);
+    store_release(grid.neighbour_counters + now.ours, ++now.count);
     last_meeting(rank).count = now.count;
-    is_unusual = !soon_reaches(grid.meetings + now.theirs, now.count);
+    is_unusual = !soon_reaches(grid.neighbour_counters + now.theirs, now.count);
   } else if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
     // One call in 16, since a thousand blocks would queue for the one word.
     is_unusual = is_stop_requested(grid);
   }
-  if (__builtin_expect(__syncthreads_or(is_unusual), false)) {
-    sync_neighbours_slowly(grid, blocks, line);
+  exit_unless(has_won, grid, call);
+  if (__builtin_expect(sync_block_count(!is_unusual) != threads_in_block(), false)) {
+    sync_neighbours_slowly(grid, blocks, call);
   }
 }
 

@@ -1,4 +1,4 @@
-// Private to grid.cuh: how a kernel learns that wait() wants it to stop.
+// Private: how a Grid kernel, or the condition of a while_, learns that it is to stop.
 //
 // The request is in host memory, since a copy to the device can be held up behind the very kernel
 // that it is meant for. A read from there takes 2 us, so the answer is kept in device memory
@@ -19,12 +19,12 @@ class stop_check {
  public:
   stop_check() = default;
   __device__ __forceinline__ explicit stop_check(const grid_arguments& grid)
-      : news_(load_relaxed(&grid.control->stop) ^ tick()) {}
+      : staleness_(load_relaxed(&grid.control->stop) ^ tick()) {}
 
-  __device__ __forceinline__ bool has_news() const { return news_ != 0; }
+  __device__ __forceinline__ bool needs_refresh() const { return staleness_ != 0; }
 
   __device__ __forceinline__ bool is_requested(const grid_arguments& grid) const {
-    if (__builtin_expect(!has_news(), true)) return false;
+    if (__builtin_expect(!needs_refresh(), true)) return false;
     unsigned* const kept = &grid.control->stop;
     unsigned state = load_relaxed(kept);
     // One thread asks for all, since reads of one address in host memory take turns.
@@ -33,6 +33,7 @@ class stop_check {
       const bool is_stopping = static_cast<volatile host_control*>(grid.host)->is_stopping != 0;
       atomicCAS(kept, asking_host, is_stopping ? stop_requested : tick());
     }
+    // This wait needs no deadline. After 1,024 polls, the next check takes the answer.
 #pragma unroll 1
     for (unsigned polls = 0; (state = load_relaxed(kept)) == asking_host && polls < 1024; ++polls) {
     }
@@ -42,16 +43,21 @@ class stop_check {
  private:
   static __device__ __forceinline__ unsigned tick() { return nanoseconds() | 0xfffff; }
 
-  unsigned news_ = 0;
+  unsigned staleness_ = 0;
 };
 
-// Or only where all blocks end at once, since one that has ended would hang any other barrier.
+// False if a block that exits alone would hang another kind of barrier.
 __device__ __forceinline__ bool may_stop_anywhere(const grid_arguments& grid) {
   return !grid.has_other_barriers;
 }
 
 __device__ __forceinline__ bool is_stop_requested(const grid_arguments& grid) {
   return stop_check(grid).is_requested(grid);
+}
+
+// A request alone does not spoil the results, since the work may end before it sees the request.
+__device__ __forceinline__ void note_early_end(const grid_arguments& grid) {
+  static_cast<volatile host_control*>(grid.host)->has_ended_early = 1;
 }
 
 }  // namespace detail

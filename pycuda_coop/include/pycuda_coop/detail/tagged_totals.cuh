@@ -12,11 +12,10 @@
 #include <type_traits>
 
 #include "barrier.cuh"
+#include "operators.cuh"
 
 namespace pycuda_coop {
 namespace detail {
-
-struct built_in_operator {};
 
 // Any other operator might never return, or read memory that only the barrier orders. An older nvcc
 // has no atomic 128-bit loads.
@@ -30,7 +29,7 @@ class tagged_totals {
  public:
   // The tag is never 0, which a new slot holds.
   __device__ __forceinline__ explicit tagged_totals(const grid_arguments& grid)
-      : control_(grid.control), tag_(known_word() | (phase_bit - 1)) {}
+      : control_(grid.control), slots_(grid.totals), tag_(known_word() | (phase_bit - 1)) {}
 
   __device__ __forceinline__ void write(T total) const {
     unsigned long long value = 0;
@@ -42,19 +41,24 @@ class tagged_totals {
         : "memory");
   }
 
-  // Returns false after an abort. It needs no deadline of its own: the block's first thread has one
-  // until all blocks have arrived, and nothing can hold up the total of a block that has.
+  // Returns false after an abort. The deadline of the block's first thread ends this wait: that
+  // thread aborts unless all blocks arrive with this very call, and each that does writes its
+  // total.
   __device__ __forceinline__ bool await(unsigned block, T& total) const {
+    poll_cap cap;
+    // The whole warp leaves together. Lanes that left one by one would make its shuffles slow.
 #pragma unroll 1
-    for (unsigned polls = 1; !read(block, total); ++polls) {
-      if (polls % 64 == 0 && load_relaxed(&control_->barrier) & aborted) return false;
+    for (unsigned polls = 1; !__all_sync(whole_warp::mask, read(block, total)); ++polls) {
+      cap.count();
+      if (polls % 64 != 0) continue;
+      if (__any_sync(whole_warp::mask, load_relaxed(&control_->barrier) & aborted)) return false;
     }
     return true;
   }
 
  private:
   __device__ __forceinline__ tagged_total* slot(unsigned block) const {
-    return &control_->totals[phase_of(tag_)][block];
+    return slots_ + total_index(block, phase_of(tag_));
   }
 
   // Returns whether it is of this barrier.
@@ -70,6 +74,7 @@ class tagged_totals {
   }
 
   grid_control* control_;
+  tagged_total* slots_;
   barrier_word tag_;
 };
 
@@ -85,16 +90,17 @@ __device__ __forceinline__ auto& group_values() {
 template <class T, class BlockTotal, class Op>
 __device__ __forceinline__ T reduce_during_barrier(const grid_arguments& grid,
                                                    block_of_whole_warps block,
-                                                   BlockTotal block_total, Op& op, unsigned line) {
+                                                   BlockTotal block_total, Op& op,
+                                                   barrier_call call) {
   static_assert(group_blocks == warp_size);
   auto& of_group = group_values<T>();
   const tagged_totals<T> totals(grid);
   const whole_warp warp = block.warp();
   const unsigned groups = groups_in(not_hoisted(block_count()));
-  enter_barrier(grid, line);
+  enter_barrier(grid, call);
   outcome result = outcome::passed;
   if (block.rank < warp_size) {
-    if (warp.lane == 0) result = await(grid, arrive(grid, grid.arrival), line);
+    if (warp.lane == 0) result = await(grid, arrive(grid, grid.arrival, call), call);
   } else {
     if (block.rank / warp_size == block.warps() - 1) {
       const T total = block_total();
@@ -106,7 +112,7 @@ __device__ __forceinline__ T reduce_during_barrier(const grid_arguments& grid,
     for (unsigned group = block.rank / warp_size - 1; group < groups; group += block.warps() - 1) {
       const unsigned other = group * group_blocks + warp.lane;
       T total;
-      if (!__all_sync(warp.mask, totals.await(min(other, block_count() - 1), total))) {
+      if (!totals.await(min(other, block_count() - 1), total)) {
         result = outcome::ended;
         break;
       }
@@ -114,10 +120,19 @@ __device__ __forceinline__ T reduce_during_barrier(const grid_arguments& grid,
       if (warp.lane == 0) of_group[group] = total;
     }
   }
-  leave_barrier(grid, line, result);
+  leave_barrier(grid, call, result);
   T total = of_group[0];
-#pragma unroll 1
-  for (unsigned group = 1; group < groups; ++group) total = op(total, of_group[group]);
+  // Four groups at a time, so that their loads overlap.
+  static_assert((groups_in(most_ungrouped_blocks) - 1) % 4 == 0);
+#pragma unroll
+  for (unsigned group = 1; group < groups_in(most_ungrouped_blocks); group += 4) {
+    if (group >= groups) break;
+#pragma unroll
+    for (unsigned i = group; i < group + 4; ++i) {
+      const T next = of_group[i];
+      if (i < groups) total = op(total, next);
+    }
+  }
   return total;
 }
 

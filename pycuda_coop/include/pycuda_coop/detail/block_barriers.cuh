@@ -1,0 +1,93 @@
+// Private to grid.cuh: the barriers of a block that frame each collective.
+//
+// They need no deadline, because no mix of calls can leave threads waiting at different ones:
+// 1. Every collective starts with the same counting barrier, before any shuffle. So all threads
+//    that have not exited meet there, whatever each has called.
+// 2. Only the threads in sync() are counted there. The others announce their call in shared memory.
+// 3. A thread whose call differs from the one that has won exits: sync() wins, or else the call
+//    that was announced last. A barrier or a shuffle does not wait for a thread that has exited.
+// 4. The winners find those threads missing from a count, and report both calls.
+//
+// __syncthreads() would not do, since it needs all lanes of a warp at the same instruction.
+#pragma once
+
+#include "failure.cuh"
+
+// The launcher finds these unused names in the PTX, and sizes the workspace by them. A fatbin's PTX
+// has no comments.
+#define PYCUDA_COOP_NEEDS(what, bytes) \
+  asm volatile("{ .reg .pred pycuda_coop_needs_" what "_%0; }" ::"n"(bytes))
+
+namespace pycuda_coop {
+namespace detail {
+
+__device__ __forceinline__ void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+__device__ __forceinline__ unsigned sync_block_count(bool own) {
+  unsigned count;
+  asm volatile(
+      "{ .reg .pred flag;\n"
+      "setp.ne.u32 flag, %1, 0;\n"
+      "barrier.red.popc.u32 %0, 0, flag; }"
+      : "=r"(count)
+      : "r"(unsigned{own})
+      : "memory");
+  return count;
+}
+
+__device__ __forceinline__ bool sync_block_any(bool own) {
+  unsigned any;
+  asm volatile(
+      "{ .reg .pred flag;\n"
+      "setp.ne.u32 flag, %1, 0;\n"
+      "barrier.red.or.pred flag, 0, flag;\n"
+      "selp.u32 %0, 1, 0, flag; }"
+      : "=r"(any)
+      : "r"(unsigned{own})
+      : "memory");
+  return any != 0;
+}
+
+// The first barrier of each collective but sync(). Returns whether this thread's call has won.
+// `extra` is what must be the same in this block, beyond the call's signature.
+__device__ __forceinline__ bool announce_call(barrier_call call, unsigned extra = 0) {
+  // All threads store, and one wins. The next store follows another barrier of the block.
+  __shared__ volatile unsigned announced;
+  announced = call.signature + extra;
+  const unsigned threads_in_sync = sync_block_count(false);
+  return (threads_in_sync | (announced ^ (call.signature + extra))) == 0;
+}
+
+__device__ __forceinline__ void exit_unless(bool has_won, const grid_arguments& grid,
+                                            barrier_call call) {
+  if (__builtin_expect(!has_won, false)) {
+    report_other_call(grid.control, call);
+    exit_thread();
+  }
+}
+
+__device__ __forceinline__ void begin_call(const grid_arguments& grid, barrier_call call,
+                                           unsigned extra = 0) {
+  exit_unless(announce_call(call, extra), grid, call);
+}
+
+// Each barrier of the grid lies between these two. For sync(), this is the first barrier.
+__device__ __forceinline__ void enter_barrier(const grid_arguments& grid, barrier_call call) {
+  PYCUDA_COOP_NEEDS("barriers", 1);
+  const unsigned missing = threads_in_block() - sync_block_count(true);
+  if (__builtin_expect(missing != 0, false)) {
+    report_faulty_block(grid, call, block_fault::missing_threads, missing);
+    exit_thread();
+  }
+}
+
+__device__ __forceinline__ void leave_barrier(const grid_arguments& grid, barrier_call call,
+                                              outcome own) {
+  if (__builtin_expect(sync_block_any(own != outcome::passed), false)) {
+    finish_thread(grid, call.line, own);
+    exit_thread();
+  }
+}
+
+}  // namespace detail
+}  // namespace pycuda_coop

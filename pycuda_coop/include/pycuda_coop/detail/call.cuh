@@ -1,0 +1,44 @@
+// Private to grid.cuh: what tells one call of a collective from another.
+#pragma once
+
+#include "layout.h"
+
+namespace pycuda_coop {
+namespace detail {
+
+// The default of each method's last parameter. No argument of the caller's converts to this type,
+// so a surplus one does not compile.
+class caller_line {
+ public:
+  static __host__ __device__ constexpr caller_line at(unsigned number) {
+    return caller_line(number);
+  }
+  unsigned number;
+
+ private:
+  __host__ __device__ constexpr explicit caller_line(unsigned line) : number(line) {}
+};
+
+// This is FNV-1a over the name of the instantiation, which spells out both template arguments.
+template <collective kind, class T>
+__host__ __device__ constexpr unsigned hash_of() {
+  unsigned hash = 2166136261u + sizeof(T);
+  for (const char* next = __PRETTY_FUNCTION__; *next != 0; ++next) {
+    hash = (hash ^ static_cast<unsigned char>(*next)) * 16777619u;
+  }
+  return hash;
+}
+
+// The operator is no part of the signature, since equal lambdas on two lines differ in type.
+template <collective kind, class T = char>
+__device__ __forceinline__ barrier_call call_of(caller_line line, unsigned count = 0) {
+  constexpr unsigned hash = hash_of<kind, T>();
+  constexpr unsigned hash_bits = (1u << collective_shift) - 2;
+  // Scrambled, or a count that is one too high would cancel one that is one too low.
+  count *= 0x9e3779b1;
+  count ^= count >> 15;
+  return {unsigned(kind) << collective_shift | ((hash + 2 * count) & hash_bits), line.number};
+}
+
+}  // namespace detail
+}  // namespace pycuda_coop
