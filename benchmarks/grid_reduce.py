@@ -1,4 +1,7 @@
-"""Grid's barriers and collectives, and <pycuda_coop.cuh>'s, beside cooperative groups' sync."""
+"""Grid's barriers and collectives, and <pycuda_coop.cuh>'s, beside cooperative groups' sync.
+
+It also shows what a kernel loses when its module is built as if __restrict__ were not there.
+"""
 
 from __future__ import annotations
 
@@ -37,6 +40,18 @@ repeat_{name}({"pycuda_coop::Grid grid, " * (name in WITH_GRID)}double *out, voi
 }}"""
     for name, step in STEPS.items()
 )
+# Its time is that of memory. With the word, the compiler can issue all loads before any store.
+SMOOTH = """
+__global__ void smooth(const float *__restrict__ from, float *__restrict__ to, int n) {
+  const int first = 1 + blockIdx.x * blockDim.x * PER_THREAD + threadIdx.x;
+  if (first + (PER_THREAD - 1) * blockDim.x >= n - 1) return;
+#pragma unroll
+  for (int k = 0; k < PER_THREAD; ++k) {
+    const int i = first + k * blockDim.x;
+    to[i] = (from[i - 1] + from[i] + from[i + 1]) / 3;
+  }
+}"""
+SYNCING = "#include <pycuda_coop/grid.cuh>\n__global__ void k(pycuda_coop::Grid g) { g.sync(); }"
 
 
 def microseconds(module: pycuda_coop.SourceModule, grid: int, block: int) -> dict[str, float]:
@@ -50,6 +65,25 @@ def microseconds(module: pycuda_coop.SourceModule, grid: int, block: int) -> dic
     return {name: 1e6 * seconds / REPEATS for name, seconds in interleaved(ways, 5).items()}
 
 
+def print_cost_of_ignoring_restrict(per_thread: int) -> None:
+    n = 2**28
+    before = gpuarray.to_gpu(np.random.default_rng(0).random(n, np.float32))
+    after = gpuarray.empty_like(before)
+    config = pycuda_coop.LaunchConfig(block=256, grid=n // (256 * per_thread))
+    ways = {}
+    for neighbour in ("", SYNCING):
+        module = pycuda_coop.SourceModule(
+            neighbour + SMOOTH, options=[f"-DPER_THREAD={per_thread}"]
+        )
+        launch = partial(module.get_function("smooth"), before, after, n, config=config)
+        ways[neighbour] = seconds_for(launch)
+    kept, ignored = interleaved(ways, 21).values()
+    print(
+        f"A stencil with {per_thread} of 2^28 floats for each thread: {1e6 * kept:.0f} us, and "
+        f"{ignored / kept:.2f}x in a module that ignores __restrict__"
+    )
+
+
 def main() -> None:
     print_machine()
     print(f"{'grid':>6}{'block':>6}" + "".join(f"{name:>12}" for name in STEPS))
@@ -60,6 +94,8 @@ def main() -> None:
             unit, *others = microseconds(module, grid, block).values()
             ratios = "".join(f"{time / unit:11.2f}x" for time in others)
             print(f"{grid:6}{block:6}{unit:9.2f} us{ratios}")
+    for per_thread in (1, 4):
+        print_cost_of_ignoring_restrict(per_thread)
 
 
 if __name__ == "__main__":

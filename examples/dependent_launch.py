@@ -10,7 +10,7 @@ from pycuda import driver, gpuarray
 import pycuda_coop
 
 stage = pycuda_coop.SourceModule("""
-__global__ void stage(const unsigned *from, unsigned *to, int n, int rounds) {  // No __restrict__.
+__global__ void stage(const unsigned *from, unsigned *to, int n, int rounds) {
   cudaTriggerProgrammaticLaunchCompletion();  // The next stage may start now...
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   unsigned key = i;

@@ -1,5 +1,6 @@
 ## The 2-D heat equation on a periodic square of side `n`. Each block owns a tile of `width` by
 ## `height` cells, and each thread a column of `strip` cells in it. Sides are powers of 2.
+## Each kernel gets a module of its own: beside a Grid's barriers, __restrict__ would be ignored.
 #include <pycuda_coop/grid.cuh>
 
 __device__ float diffuse(float centre, float north, float south, float west, float east) {
@@ -8,13 +9,14 @@ __device__ float diffuse(float centre, float north, float south, float west, flo
 
 __device__ int at(int y, int x) { return (y + ${n}) % ${n}u * ${n} + (x + ${n}) % ${n}u; }
 
+% if kernel == "one_step":
 __global__ void one_step(const float* __restrict__ from, float* __restrict__ to) {
   const int x = blockIdx.x * blockDim.x + threadIdx.x;
   const int y = blockIdx.y * blockDim.y + threadIdx.y;
   to[at(y, x)] = diffuse(from[at(y, x)], from[at(y - 1, x)], from[at(y + 1, x)],
                          from[at(y, x - 1)], from[at(y, x + 1)]);
 }
-
+% else:
 ## A block also computes a halo around its tile, of which each step makes one more ring invalid. So
 ## blocks meet only once in `halo` steps, and only cells near an edge pass through global memory.
 <% columns, rows = width + 2 * halo, height + 2 * halo %>
@@ -80,3 +82,4 @@ all_steps(pycuda_coop::Grid grid, float* field, float* edges, int steps) {
   if (unsigned(top + ${i - halo}) < ${height}) field[place(top + ${i}, x)] = cell[${i}];
   % endfor
 }
+% endif

@@ -6,6 +6,7 @@ import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pycuda.autoinit
@@ -28,10 +29,14 @@ def on_host(field: np.ndarray, steps: int) -> np.ndarray:
     return np.fft.ifft2(np.fft.fft2(field.astype(np.float64)) * per_step**steps).real
 
 
+def compiled(kernel: str, constants: dict[str, float]) -> Any:
+    source = TEMPLATE.render(kernel=kernel, halo=HALO, **constants)
+    return pycuda_coop.SourceModule(source).get_function(kernel)
+
+
 def compare(steps: int, n: int, width: int, height: int, strip: int) -> None:
-    source = TEMPLATE.render(n=n, width=width, height=height, strip=strip, rate=RATE, halo=HALO)
-    module = pycuda_coop.SourceModule(source)
-    one_step, all_steps = module.get_function("one_step"), module.get_function("all_steps")
+    constants = {"n": n, "width": width, "height": height, "strip": strip, "rate": RATE}
+    one_step, all_steps = (compiled(name, constants) for name in ("one_step", "all_steps"))
     tiles = (n // width, n // height)
     columns, rows = width + 2 * HALO, height + 2 * HALO
     block, shared = (columns, rows // strip), 4 * columns * (rows + 2)

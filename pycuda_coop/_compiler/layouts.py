@@ -133,10 +133,11 @@ class DebugParameter(NamedTuple):
 
 
 class Layouts:
-    """Of the module that `program` gives with `addition` behind its source."""
+    """Of `module`, which `program` has built with `addition` behind its source."""
 
-    def __init__(self, program: Program, addition: str) -> None:
+    def __init__(self, program: Program, addition: str, module: Entry) -> None:
         self._program, self._source = program, program.source + addition
+        self._options = module.facts["options"]
 
     def parameters(self, symbol: str, count: int) -> list[DebugParameter] | str:
         """Or why they are not known."""
@@ -156,7 +157,9 @@ class Layouts:
 
     def compile_with(self, prelude: str, *options: str) -> Entry:
         """The module again. The cache has it under the key of that longer source."""
-        return self._program.compile_again(prelude + self._source, read_module, *options)
+        return self._program.compile_again(
+            prelude + self._source, read_module, *self._options, *options
+        )
 
     def variable_files(self) -> dict[str, str] | None:
         return None if isinstance(self._as_written, str) else self._as_written.variable_files
@@ -184,7 +187,9 @@ class Layouts:
         return self._compile_or_explain(_NO_GRID_CONSTANT + self._source)
 
     def _compile(self, source: str) -> DebugInfo:
-        return DebugInfo(self._program.compile_again(source, read_debug_info, "-G").facts)
+        return DebugInfo(
+            self._program.compile_again(source, read_debug_info, *self._options, "-G").facts
+        )
 
     def _compile_or_explain(self, source: str) -> DebugInfo | str:
         try:

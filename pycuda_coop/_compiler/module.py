@@ -21,7 +21,7 @@ from .layouts import Layouts
 from .loaded import Loaded
 from .names import stable_symbol
 from .nvcc import Compiler
-from .program import Program, compiler_errors, read_module
+from .program import Program, compiler_errors
 
 
 class _FileSource(str):
@@ -74,7 +74,7 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
             ),
             Cache(cache_dir),
         )
-        layouts = Layouts(self._program, self._program.addition)
+        layouts = Layouts(self._program, self._program.addition, self._program.module)
         self._main = Loaded(self._program.module, layouts, self._capability)
         self.module = self._main.module
         self._bind_module()
@@ -132,11 +132,10 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
 
         addition = instantiations([name])
         try:
-            source = self._program.source + addition
-            entry = self._program.compile_again(source, read_module)
+            entry = self._program.compile_instance(addition)
         except drv.CompileError as error:
             raise main.kernels.not_found(name, compiler_errors(error)) from None
-        instance = Loaded(entry, Layouts(self._program, addition), self._capability)
+        instance = Loaded(entry, Layouts(self._program, addition, entry), self._capability)
         symbol = instantiated_symbols(instance, [name]).get(name)
         if symbol is None:
             raise main.kernels.not_found(name)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._errors import LogicError
+from . import restrict
 from .cache import Cache, Entry, digest
 from .declarations import read_declarations
 from .dependencies import first_change, note_dependencies
@@ -27,11 +28,19 @@ def read_module(output: Output) -> Entry:
 
 class Program:
     def __init__(
-        self, source: str, addition: str, title: str, compiler: Compiler, cache: Cache
+        self,
+        source: str,
+        addition: str,
+        title: str,
+        compiler: Compiler,
+        cache: Cache,
+        *,
+        keeps_restrict: bool = False,
     ) -> None:
         """`addition` follows the source in the module itself. `title` names it in errors."""
         self.source, self.addition = source, addition
         self._title, self._compiler, self._cache = title, compiler, cache
+        self._keeps_restrict = keeps_restrict
         self._answers: dict[str, Entry] = {}
         self._lock = threading.RLock()
 
@@ -39,25 +48,54 @@ class Program:
         entry = cache.load(key)
         if entry is None or first_change(entry.facts["dependencies"]):
             start = time.time_ns()
-            with compiler.run(source + addition, title, quiet=False) as output:
-                entry = read_module(output)
-                entry.facts["dependencies"] = note_dependencies(
-                    output.included_files(), compiler.include_dirs, start
-                )
+            entry, included = self._build_module(source + addition, quiet=False)
+            entry.facts["dependencies"] = note_dependencies(included, compiler.include_dirs, start)
             cache.store(key, entry)
         self.module = entry
         self.dependencies = entry.facts["dependencies"]
         self._key = key
 
+    def compile_instance(self, addition: str) -> Entry:
+        """Another module, with `addition` in place of this one's."""
+        source = self.source + addition
+        return self._answer([source], lambda: self._build_module(source, quiet=True)[0])
+
     def compile_again(self, source: str, read: Callable[[Output], Entry], *options: str) -> Entry:
-        """With the module's headers, which must not have changed, and its options and these."""
-        key = digest([self._key, self.dependencies, source, read.__name__, options])
+        """With the module's options and these."""
+
+        def build() -> Entry:
+            with self._compiler.run(source, self._title, quiet=True, options=options) as output:
+                return read(output)
+
+        return self._answer([source, read.__name__, options], build)
+
+    def _build_module(self, source: str, *, quiet: bool) -> tuple[Entry, list[str]]:
+        """Also returns the included files. The entry has the options that were added."""
+
+        def build(ignores_restrict: bool) -> tuple[Entry, list[str], bool]:
+            options = restrict.IGNORING_OPTIONS if ignores_restrict else ()
+            with self._compiler.run(source, self._title, quiet=quiet, options=options) as output:
+                entry = read_module(output)
+                entry.facts["options"] = options
+                must_ignore = not self._keeps_restrict and restrict.must_be_ignored(
+                    output, was_ignored=ignores_restrict
+                )
+                return entry, output.included_files(), must_ignore
+
+        guess = not self._keeps_restrict and restrict.is_likely_ignored(source)
+        entry, included, must_ignore = build(guess)
+        if must_ignore != guess:
+            entry, included, _ = build(must_ignore)
+        return entry, included
+
+    def _answer(self, question: Sequence[object], build: Callable[[], Entry]) -> Entry:
+        """With the module's headers, which must not have changed."""
+        key = digest([self._key, self.dependencies, *question])
         with self._lock:
             entry = self._answers.get(key) or self._cache.load(key)
             if entry is None:
                 self._require_same_headers()
-                with self._compiler.run(source, self._title, quiet=True, options=options) as output:
-                    entry = read(output)
+                entry = build()
                 self._require_same_headers()
                 self._cache.store(key, entry)
             self._answers[key] = entry

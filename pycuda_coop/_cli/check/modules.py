@@ -66,7 +66,7 @@ def _load(given: dict[str, Any]) -> Loaded:
         given["keep"],
         supplies_grid=False,
     )
-    program = Program(source, "", "kernel.cu", nvcc, Cache(given["cache_dir"]))
-    loaded = Loaded(program.module, Layouts(program, ""), capability)
+    program = Program(source, "", "kernel.cu", nvcc, Cache(given["cache_dir"]), keeps_restrict=True)
+    loaded = Loaded(program.module, Layouts(program, "", program.module), capability)
     loaded.module  # noqa: B018  The driver may refuse it.
     return loaded
