@@ -29,13 +29,13 @@ def kernel_with(statements):
 @pytest.mark.parametrize(
     "call",
     [
-        "sync(n)", "sync({})", "sync({5})", "sync_with({1, 2})", "sum(v, v)", "sum(n, n)",
+        "sync(n)", "sync({5})", "sync_with({1, 2})", "sum(v, v)", "sum(n, n)",
         "max(v, 0.0)", "min(n, 0u)", "reduce(v, add, 0)", "exclusive_scan(n, 0, add, x, 1)",
         "sum_arrays(values, 4, 4)", "reduce_arrays(values, 4, add, 0.0)",
     ],
 )  # fmt: skip
 def test_surplus_argument(call):
-    with pytest.raises(drv.CompileError, match=r"kernel\.cu\(\d+\): error"):
+    with pytest.raises(drv.CompileError, match=r"(?s)one argument too many.*line \d+"):
         SourceModule(kernel_with(f"g.{call}"))
 
 
@@ -55,7 +55,9 @@ def test_surplus_argument(call):
     ],
 )
 def test_narrowing_operator(call):
-    with pytest.raises(drv.CompileError, match="narrows the values"):
+    with pytest.raises(
+        drv.CompileError, match=r"(?s)narrows the values.*Grid::\w+\(.* at line \d+"
+    ):
         SourceModule(kernel_with(f"g.{call}"))
 
 

@@ -97,7 +97,7 @@ class Grid {
   template <class T, class Op>
   __device__ __forceinline__ auto reduce(T value, Op op, Line line = PYCUDA_COOP_LINE) const {
     using Value = std::conditional_t<detail::reduces_as_int<T, Op>(), int, T>;
-    detail::check_operator<Op, Value>();
+    detail::operator_check<Op, Value>();
     return reduce_as<Kind::reduce, Value>(value, op, line);
   }
   template <class T>
@@ -123,9 +123,9 @@ class Grid {
     using Value = detail::promoted<Given>;
     detail::check_value_type<T>();
     // The operator gets the given values, and its own results.
-    detail::check_operator<Op, Given>();
+    detail::operator_check<Op, Given>();
     if constexpr (!std::is_same<Given, Value>::value) {
-      detail::check_operator<Op, detail::result_of<Op, Given>>();
+      detail::operator_check<Op, detail::result_of<Op, Given>>();
     }
     return detail::scan_grid<Value>(arguments_, value, initial, op, total,
                                     detail::call_of<Kind::exclusive_scan, Value>(line));
@@ -136,7 +136,7 @@ class Grid {
   template <class T, class Op>
   __device__ __forceinline__ void reduce_arrays(T* values, long long count, Op op,
                                                 Line line = PYCUDA_COOP_LINE) const {
-    detail::check_operator<Op, T>();
+    detail::operator_check<Op, T>();
     reduce_arrays_as<Kind::reduce_arrays>(values, count, op, line);
   }
   template <class T>

@@ -6,17 +6,22 @@
 namespace pycuda_coop {
 namespace detail {
 
-// The default of each method's last parameter. No argument of the caller's converts to this type,
-// so a surplus one does not compile.
+// The default of each method's last parameter. An argument of the caller's cannot be taken for it.
 class caller_line {
  public:
-  static __host__ __device__ constexpr caller_line at(unsigned number) {
-    return caller_line(number);
+  static __host__ __device__ constexpr caller_line at(unsigned number) { return {number, 0}; }
+
+  template <class Surplus>
+  __host__ __device__ caller_line(const Surplus&) {
+    static_assert(sizeof(Surplus) == 0,
+                  "this call has one argument too many. sum(), min() and max() take one value, and "
+                  "sync() takes none. For several sums, pass a struct");
   }
+
   unsigned number;
 
  private:
-  __host__ __device__ constexpr explicit caller_line(unsigned line) : number(line) {}
+  __host__ __device__ constexpr caller_line(unsigned line, int) : number(line) {}
 };
 
 // This is FNV-1a over the name of the instantiation, which spells out both template arguments.

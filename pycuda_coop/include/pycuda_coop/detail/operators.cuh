@@ -93,12 +93,13 @@ __host__ __device__ constexpr bool reduces_as_int() {
   }
 }
 
+// A class, since nvcc instantiates a function too late to name the line of its caller's caller.
 template <class Op, class T>
-__device__ __forceinline__ void check_operator() {
+struct operator_check {
   static_assert(!narrows<Op, T>(),
                 "this operator narrows the values, as from double to int. Give its parameters and "
                 "its result the values' type, or cast the value to the operator's type");
-}
+};
 
 }  // namespace detail
 }  // namespace pycuda_coop
