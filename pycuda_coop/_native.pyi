@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 
 from ._cli.check.launches import Checker
 from ._compiler.grid_kernels import GridUse
-from ._compiler.signatures import Signature
 from ._config import Description, Dim3
 from ._graphs.graph import Graph
 from ._graphs.recording import Recording
 from ._grid.failures import RawStatus
+from ._signatures.signatures import Signature
 
 # constants.cpp
 LEGACY_STREAM: int

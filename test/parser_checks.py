@@ -5,8 +5,8 @@ from contextlib import suppress
 from pycuda import _pvt_struct
 
 from pycuda_coop import parse_format
-from pycuda_coop._compiler import c_types, declarations, fatbin, names, ptx, signatures
 from pycuda_coop._errors import LogicError
+from pycuda_coop._signatures import c_types, declarations, fatbin, names, ptx, signatures
 
 
 def check_format(data):

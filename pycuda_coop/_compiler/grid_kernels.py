@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 from .. import _native
 from .._device import require_driver
 from .._errors import ArgumentError, LogicError
-from .ptx import Ptx
-from .signatures import Signature
+from .._signatures.ptx import Ptx
+from .._signatures.signatures import Signature
 
 _DRIVER = (12, 4)  # The first to tell where each parameter is.
 _NEED = re.compile(r"pycuda_coop_needs_([a-z]+)_(\d{1,9})", re.ASCII)  # See block_barriers.cuh.

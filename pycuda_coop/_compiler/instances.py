@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 
 from .._errors import LogicError
+from .._signatures.names import signature_of, split_signature, stable_symbol
 from .loaded import Loaded
-from .names import signature_of, split_signature, stable_symbol
 from .nvcc import get_include, pycuda_include
 from .program import Program
 

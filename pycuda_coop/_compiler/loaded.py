@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Protocol
 from .. import _native
 from .._errors import LogicError
 from .._pycuda import drv
-from . import fatbin, ptx
+from .._signatures import fatbin, ptx
+from .._signatures.names import Symbols, signature_of, stable_symbol
+from .._signatures.signatures import Signature
 from .cache import Entry
 from .grid_kernels import supply_grid
 from .layouts import Layouts
-from .names import Symbols, signature_of, stable_symbol
-from .signatures import Signature
 
 
 class Observer(Protocol):

@@ -14,12 +14,12 @@ from pycuda import compiler
 from .._device import current_device, driver_version
 from .._errors import LogicError, UnsupportedError
 from .._pycuda import drv
-from .c_types import Kind
+from .._signatures.c_types import Kind
+from .._signatures.names import stable_symbol
 from .cache import Cache
 from .instances import instantiated_symbols, instantiations, refuse_shared_variables
 from .layouts import Layouts
 from .loaded import Loaded
-from .names import stable_symbol
 from .nvcc import Compiler
 from .program import Program, compiler_errors
 

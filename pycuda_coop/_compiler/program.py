@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._errors import LogicError
+from .._signatures.declarations import read_declarations
 from . import restrict
 from .cache import Cache, Entry, digest
-from .declarations import read_declarations
 from .dependencies import first_change, note_dependencies
 from .nvcc import Compiler, Output
 

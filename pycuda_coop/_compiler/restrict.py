@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 
+from .._signatures.ptx import Ptx
 from .nvcc import Output
-from .ptx import Ptx
 
 IGNORING_OPTIONS = ("-D__restrict__=", "-D__restrict=")
 

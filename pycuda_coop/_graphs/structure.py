@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from .. import _native
 from .._attributes import ATTRIBUTES
-from .._compiler.names import display_name
 from .._config import LaunchConfig, attributes_of, keywords_of
 from .._cuda import NodeType
 from .._errors import LogicError
 from .._pycuda import drv
+from .._signatures.names import display_name
 from .recording import Recording
 
 _KINDS: dict[int, str] = {kind: kind.name.lower() for kind in NodeType} | {

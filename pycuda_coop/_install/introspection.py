@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native
-from .._compiler.signatures import Signature
+from .._signatures.signatures import Signature
 
 
 def known_signature(function: Any) -> Signature | None:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native, _pycuda
+from .._arguments.formats import check_format
 from .._attributes import ATTRIBUTES
-from .._compiler.formats import check_format
 from .._cuda import DeviceAttribute, FunctionAttribute
 from .._device import CLUSTER_DRIVER, FIRST_DRIVER, Version, driver_version
 from .._format import format_layout

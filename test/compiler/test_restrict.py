@@ -8,10 +8,10 @@ from harness import run_python
 from pycuda import gpuarray
 
 from pycuda_coop import SourceModule
-from pycuda_coop._compiler import fatbin
 from pycuda_coop._compiler.cache import Cache
 from pycuda_coop._compiler.nvcc import Compiler
 from pycuda_coop._compiler.program import Program
+from pycuda_coop._signatures import fatbin
 
 WAITS = {
     "groups": "cooperative_groups::this_grid().sync()",

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ... import _native
-from ..._compiler.array_checks import is_misread
-from ..._compiler.c_types import INTEGERS, SCALARS, Kind
-from ..._compiler.formats import check_format, misreadings
-from ..._compiler.signatures import Signature
+from ..._arguments.array_checks import is_misread
+from ..._arguments.formats import check_format, misreadings
 from ..._errors import ArgumentError
+from ..._signatures.c_types import INTEGERS, SCALARS, Kind
+from ..._signatures.signatures import Signature
 from .findings import Findings
 
 

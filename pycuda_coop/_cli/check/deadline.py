@@ -18,12 +18,12 @@ from pycuda import _driver
 from ... import _native
 from ..._compiler.cache import Entry
 from ..._compiler.layouts import Layouts
-from ..._compiler.names import display_name
 from ..._compiler.nvcc import get_include
-from ..._compiler.ptx import Ptx
 from ..._errors import BarrierTimeoutError
 from ..._grid.failures import listed_blocks
 from ..._pycuda import drv
+from ..._signatures.names import display_name
+from ..._signatures.ptx import Ptx
 from .findings import Findings
 
 VARIABLE = "pycuda_coop_deadline"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ... import _native
-from ..._compiler.c_types import Kind
-from ..._compiler.signatures import Parameter
+from ..._signatures.c_types import Kind
+from ..._signatures.signatures import Parameter
 from .findings import Findings
 from .kernels import Launch
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..._compiler.ptx import Ptx
-from ..._compiler.signatures import Signature
+from ..._signatures.ptx import Ptx
+from ..._signatures.signatures import Signature
 from .arguments import ArgumentChecks
 from .deadline import Deadline
 

@@ -13,8 +13,6 @@ from ... import _native
 from ..._compiler.cache import Entry
 from ..._compiler.layouts import Layouts
 from ..._compiler.loaded import Loaded
-from ..._compiler.ptx import Ptx
-from ..._compiler.signatures import Signature
 from ..._config import Description
 from ..._errors import (
     ArgumentError,
@@ -24,6 +22,8 @@ from ..._errors import (
     driver_error,
 )
 from ..._pycuda import drv
+from ..._signatures.ptx import Ptx
+from ..._signatures.signatures import Signature
 from . import deadline
 from .arguments import ArgumentChecks
 from .deadline import Deadline

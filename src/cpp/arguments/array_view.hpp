@@ -1,6 +1,6 @@
 // The one answer to "what is this array?", for launches, access policy windows and graphs.
 //
-// To support a new type of array, add a Kind, choose it in pycuda_coop._arrays.argument_types, and
+// To support a new type of array, add a Kind, choose it in pycuda_coop._arguments.argument_types, and
 // call its reader in array_view.cpp.
 #pragma once
 

@@ -21,7 +21,7 @@ struct TypeInfo {
 
 inline bool is_foreign(Kind kind) { return Kind::foreign_array <= kind && kind <= Kind::jax_array; }
 
-// The fields of Library in pycuda_coop._arrays.libraries.
+// The fields of Library in pycuda_coop._arguments.libraries.
 struct Library {
   Ref description;
   const DLPackExchangeAPI* exchange = nullptr;

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._errors import ArgumentError
+from .._signatures.c_types import FLOATS, SCALARS, CType, Kind
+from .._signatures.signatures import Signature
 from . import structs
-from .c_types import FLOATS, SCALARS, CType, Kind
-from .signatures import Signature
 from .structs import BadValueError, Packed
 
 _fit_record = lru_cache(maxsize=256)(structs.fit_record)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._format import FormatItem, parse_format
-from .c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
-from .signatures import Signature
+from .._signatures.c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
+from .._signatures.signatures import Signature
 
 _Items = dict[tuple[int, int], FormatItem]  # By their offset in a parameter, and their size.
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _native
-from .c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
+from .._signatures.c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
 
 
 class BadValueError(Exception):

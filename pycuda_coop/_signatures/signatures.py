@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 from .._errors import ArgumentError, ArgumentWarning, warn_at_caller
 from .c_types import (
@@ -21,8 +22,8 @@ from .c_types import (
     scalar,
     type_named,
 )
+from .debug_info import DebugParameter
 from .declarations import parameter_name
-from .layouts import DebugParameter, Layouts
 from .names import signature_of
 from .ptx import PtxParameter
 
@@ -31,6 +32,11 @@ _ANY_GRID = re.compile(rf"(?:const )?{_GRID}(?: const)?[*&]*")
 # The condition of a while_ takes this instead: a workspace, with no barrier.
 _STOP_ONLY = "pycuda_coop::detail::grid_arguments"
 _CONST_OBJECT = re.compile(r"const [^*]*")
+
+
+class Layouts(Protocol):
+    def parameters(self, symbol: str, count: int) -> list[DebugParameter] | str:
+        """Compiles again. A string says why they are not known."""
 
 
 @dataclass

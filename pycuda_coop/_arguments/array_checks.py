@@ -9,8 +9,8 @@ import numpy as np
 from .. import _native
 from .._cuda import DLPackType
 from .._pycuda import drv
-from .c_types import CType, Kind
-from .signatures import Signature
+from .._signatures.c_types import CType, Kind
+from .._signatures.signatures import Signature
 from .structs import PointerField, fit_record, record_scalars
 
 _OPT_OUT = "or set check_arrays = False on the kernel if it is written for this."

@@ -1,1 +1,0 @@
-"""What an argument is: its type's meaning, and other libraries' streams."""
