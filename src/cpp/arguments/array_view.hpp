@@ -1,16 +1,16 @@
 // The one answer to "what is this array?", for launches, access policy windows and graphs.
 //
-// To support a new type of array, add a Kind, choose it in pycuda_coop._arguments.argument_types, and
-// call its reader in array_view.cpp.
+// To support a new type of array, add a Kind, choose it in pycuda_coop._arguments.argument_types,
+// and call its reader in array_view.cpp.
 #pragma once
 
 #include <dlpack/dlpack.h>
 
 #include <optional>
 
+#include "arguments/argument_types.hpp"
 #include "base/driver.hpp"
 #include "base/values.hpp"
-#include "state/argument_types.hpp"
 
 namespace coop {
 

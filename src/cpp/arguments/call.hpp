@@ -1,9 +1,9 @@
 // One launch, from the caller's arguments to the driver. It lives on the stack.
 #pragma once
 
-#include "state/argument_types.hpp"
-#include "state/kernel.hpp"
-#include "state/request.hpp"
+#include "arguments/argument_types.hpp"
+#include "arguments/kernel.hpp"
+#include "arguments/request.hpp"
 
 namespace coop {
 

@@ -1,6 +1,6 @@
 #include "arguments/compatibility.hpp"
 
-#include "state/argument_types.hpp"
+#include "arguments/argument_types.hpp"
 
 namespace coop {
 namespace {

@@ -1,8 +1,8 @@
 // Numbers converted by value, for a parameter whose type is known.
 #pragma once
 
-#include "state/argument_types.hpp"
-#include "state/kernel.hpp"
+#include "arguments/argument_types.hpp"
+#include "arguments/kernel.hpp"
 
 namespace coop {
 

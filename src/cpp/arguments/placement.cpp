@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "arguments/argument_types.hpp"
 #include "arguments/compatibility.hpp"
-#include "state/argument_types.hpp"
-#include "state/observer.hpp"
+#include "base/observer.hpp"
 
 namespace coop {
 namespace {

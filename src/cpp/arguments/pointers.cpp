@@ -1,7 +1,7 @@
 #include "arguments/pointers.hpp"
 
 #include "arguments/array_view.hpp"
-#include "state/captures.hpp"
+#include "base/capture_state.hpp"
 
 namespace coop {
 namespace {

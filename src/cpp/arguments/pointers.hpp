@@ -1,8 +1,8 @@
 // The device address of an allocation or an array in a call.
 #pragma once
 
+#include "arguments/argument_types.hpp"
 #include "arguments/call.hpp"
-#include "state/argument_types.hpp"
 
 namespace coop {
 

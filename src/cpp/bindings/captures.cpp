@@ -1,5 +1,5 @@
 // What Python adds to an open capture: PyCUDA's copies, conditional nodes and child graphs.
-#include "state/captures.hpp"
+#include "graphs/captures.hpp"
 
 #include <map>
 #include <string>

@@ -4,10 +4,10 @@
 
 #include "arguments/packing.hpp"
 #include "base/context.hpp"
+#include "base/observer.hpp"
 #include "base/pycuda_objects.hpp"
 #include "base/threads.hpp"
 #include "bindings/exports.hpp"
-#include "state/observer.hpp"
 
 namespace coop {
 namespace {

@@ -7,7 +7,7 @@
 #include <boost/python/module.hpp>
 #include <boost/python/tuple.hpp>
 
-#include "state/kernel.hpp"
+#include "arguments/kernel.hpp"
 
 namespace coop {
 

@@ -4,12 +4,12 @@
 #include <boost/python/import.hpp>
 
 #include "bindings/exports.hpp"
+#include "graphs/captures.hpp"
+#include "graphs/executable.hpp"
+#include "grid/launch_queue.hpp"
+#include "grid/lease.hpp"
+#include "grid/postponed_frees.hpp"
 #include "launch/streams.hpp"
-#include "state/captures.hpp"
-#include "state/executable.hpp"
-#include "state/launch_queue.hpp"
-#include "state/lease.hpp"
-#include "state/postponed_frees.hpp"
 
 namespace coop {
 namespace {

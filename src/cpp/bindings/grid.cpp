@@ -3,10 +3,12 @@
 #include <boost/python/scope.hpp>
 
 #include "bindings/exports.hpp"
+#include "graphs/captures.hpp"
+#include "graphs/executable.hpp"
+#include "grid/interrupts.hpp"
+#include "grid/postponed_frees.hpp"
+#include "grid/watch.hpp"
 #include "launch/streams.hpp"
-#include "state/interrupts.hpp"
-#include "state/postponed_frees.hpp"
-#include "state/watch.hpp"
 
 namespace coop {
 namespace {
@@ -82,8 +84,15 @@ std::shared_ptr<Watch> make_watch(const py::object& stream, double timeout) {
 }
 
 void enter_watch(Watch& watch) {
+  CUstream stream = watch.stream().value_or(nullptr);
+  if ((own_capture() != nullptr && is_legacy(stream)) || capture_state(stream).id != 0) {
+    fail(hooks.LogicError,
+         "wait() cannot be recorded in a graph. Call it after the graph's launch instead");
+  }
+  std::vector<std::shared_ptr<OwnedEvent>> graph_events;
+  if (!watch.stream()) graph_events = Executable::unordered_launches_of_this_thread();
   try {
-    watch.begin();
+    watch.begin(std::move(graph_events));
   } catch (...) {
     watch.end();
     throw;

@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "bindings/exports.hpp"
+#include "graphs/kernel_node.hpp"
 #include "launch/grid.hpp"
-#include "launch/kernel_node.hpp"
 
 namespace coop {
 namespace {

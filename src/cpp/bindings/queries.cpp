@@ -1,9 +1,9 @@
 // The driver's function attributes and occupancy calculator.
 #include "base/context.hpp"
 #include "bindings/exports.hpp"
+#include "graphs/captures.hpp"
 #include "launch/limits.hpp"
 #include "launch/streams.hpp"
-#include "state/captures.hpp"
 
 namespace coop {
 namespace {

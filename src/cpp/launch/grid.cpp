@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "state/captures.hpp"
-#include "state/deferred.hpp"
-#include "state/launch_queue.hpp"
-#include "state/lease.hpp"
+#include "base/deferred.hpp"
+#include "graphs/captures.hpp"
+#include "grid/launch_queue.hpp"
+#include "grid/lease.hpp"
 
 namespace coop {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments/placement.hpp"
+#include "grid/workspace.hpp"
 #include "launch/submit.hpp"
-#include "state/workspace.hpp"
 
 namespace coop {
 

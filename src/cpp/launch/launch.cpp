@@ -2,10 +2,10 @@
 
 #include "arguments/packing.hpp"
 #include "arguments/placement.hpp"
+#include "graphs/recorded.hpp"
 #include "launch/grid.hpp"
 #include "launch/limits.hpp"
 #include "launch/observed.hpp"
-#include "launch/recorded.hpp"
 #include "launch/streams.hpp"
 #include "launch/submit.hpp"
 

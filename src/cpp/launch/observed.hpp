@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arguments/placement.hpp"
-#include "state/observer.hpp"
+#include "base/observer.hpp"
 
 namespace coop {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "arguments/argument_types.hpp"
+#include "base/deferred.hpp"
 #include "base/pycuda_objects.hpp"
-#include "state/argument_types.hpp"
-#include "state/captures.hpp"
-#include "state/deferred.hpp"
+#include "graphs/captures.hpp"
 
 namespace coop {
 namespace {

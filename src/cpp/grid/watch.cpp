@@ -1,12 +1,9 @@
-#include "state/watch.hpp"
+#include "grid/watch.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdio>
-
-#include "state/captures.hpp"
-#include "state/executable.hpp"
 
 namespace coop {
 namespace {
@@ -36,12 +33,8 @@ bool ends_within(CUstream stream, std::chrono::microseconds time) {
 
 }  // namespace
 
-void Watch::begin() {
+void Watch::begin(std::vector<std::shared_ptr<OwnedEvent>> graph_events) {
   CUstream stream = stream_.value_or(nullptr);
-  if ((own_capture() != nullptr && is_legacy(stream)) || capture_state(stream).id != 0) {
-    fail(hooks.LogicError,
-         "wait() cannot be recorded in a graph. Call it after the graph's launch instead");
-  }
   began_ = Clock::now();
   deadline_ = later_by(began_, timeout_);
   const CleanUpScope scope(context_of(stream));
@@ -53,7 +46,7 @@ void Watch::begin() {
 
   // With no queue, the driver may be too old to identify a stream.
   if (!launch_queues().empty()) add_queues(stream);
-  if (!stream_) graph_events_ = Executable::unordered_launches_of_this_thread();
+  graph_events_ = std::move(graph_events);
   for (const auto& event : graph_events_) pending_events_.push_back(event->handle);
 
   if (deadline_ == Clock::time_point::max() || workspaces_.empty()) return;

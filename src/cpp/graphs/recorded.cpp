@@ -1,8 +1,8 @@
-#include "launch/recorded.hpp"
+#include "graphs/recorded.hpp"
 
 #include <boost/python/object.hpp>
 
-#include "state/captures.hpp"
+#include "graphs/captures.hpp"
 
 namespace coop {
 namespace {

@@ -1,4 +1,4 @@
-#include "state/deferred.hpp"
+#include "base/deferred.hpp"
 
 #include <algorithm>
 #include <atomic>

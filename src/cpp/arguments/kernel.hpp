@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
+#include "arguments/attributes.hpp"
 #include "base/named_enum.hpp"
 #include "base/sizes.hpp"
 #include "base/values.hpp"
-#include "state/attributes.hpp"
 
 namespace coop {
 

@@ -1,4 +1,4 @@
-#include "state/request.hpp"
+#include "arguments/request.hpp"
 
 #include <memory>
 

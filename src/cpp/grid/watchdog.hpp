@@ -9,7 +9,7 @@
 #include <list>
 #include <vector>
 
-#include "state/workspace.hpp"
+#include "grid/workspace.hpp"
 
 namespace coop {
 

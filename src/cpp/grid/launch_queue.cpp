@@ -1,9 +1,9 @@
-#include "state/launch_queue.hpp"
+#include "grid/launch_queue.hpp"
 
 #include <algorithm>
 
-#include "state/interrupts.hpp"
-#include "state/watchdog.hpp"
+#include "grid/interrupts.hpp"
+#include "grid/watchdog.hpp"
 
 namespace coop {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "state/launch_queue.hpp"
-#include "state/watchdog.hpp"
+#include "grid/launch_queue.hpp"
+#include "grid/watchdog.hpp"
 
 namespace coop {
 
@@ -24,13 +24,15 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
 
   // Between these two, a missed deadline is left to us, and is no device assertion.
-  void begin();
+  // It also waits for `graph_events`.
+  void begin(std::vector<std::shared_ptr<OwnedEvent>> graph_events);
   // Returns whether a stop that is not this watch's has cut one of its launches short.
   bool end();
 
   // Returns whether the work has ended, with no failure, and before the timeout has stopped it. It
   // runs Python's signal handlers. Until stop() is called, it returns as soon as must_stop().
   bool sleep(double seconds);
+  std::optional<CUstream> stream() const { return stream_; }
   bool has_ended() const { return has_ended_; }
   bool must_stop() const { return has_failed() || Clock::now() >= deadline_; }
 

@@ -1,8 +1,8 @@
 // The arguments of a kernel that a graph has recorded. Those of a Grid do not count.
 #pragma once
 
-#include "state/executable.hpp"
-#include "state/kernel.hpp"
+#include "arguments/kernel.hpp"
+#include "graphs/executable.hpp"
 
 namespace coop {
 

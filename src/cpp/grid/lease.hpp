@@ -1,7 +1,7 @@
 // A graph's hold on a workspace.
 #pragma once
 
-#include "state/workspace.hpp"
+#include "grid/workspace.hpp"
 
 namespace coop {
 

@@ -1,10 +1,10 @@
-#include "state/interrupts.hpp"
+#include "grid/interrupts.hpp"
 
 #include <cerrno>
 #include <csignal>
 
-#include "state/launch_queue.hpp"
-#include "state/watchdog.hpp"
+#include "grid/launch_queue.hpp"
+#include "grid/watchdog.hpp"
 
 namespace coop {
 namespace {

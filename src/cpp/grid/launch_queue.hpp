@@ -10,7 +10,7 @@
 #include <unordered_set>
 
 #include "base/threads.hpp"
-#include "state/workspace.hpp"
+#include "grid/workspace.hpp"
 
 namespace coop {
 

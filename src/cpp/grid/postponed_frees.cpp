@@ -1,8 +1,8 @@
-#include "state/postponed_frees.hpp"
+#include "grid/postponed_frees.hpp"
 
+#include "base/deferred.hpp"
 #include "base/pycuda_objects.hpp"
-#include "state/deferred.hpp"
-#include "state/launch_queue.hpp"
+#include "grid/launch_queue.hpp"
 
 namespace coop {
 namespace {

@@ -1,4 +1,4 @@
-#include "state/watchdog.hpp"
+#include "grid/watchdog.hpp"
 
 #include <poll.h>
 #include <pthread.h>

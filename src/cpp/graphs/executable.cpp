@@ -1,4 +1,4 @@
-#include "state/executable.hpp"
+#include "graphs/executable.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "state/launch_queue.hpp"
+#include "grid/launch_queue.hpp"
 
 namespace coop {
 namespace {
@@ -112,6 +112,7 @@ std::vector<std::shared_ptr<OwnedEvent>> Executable::unordered_launches_of_this_
     return context.handle() == current && context.is_usable();
   };
 
+  const CleanUpScope scope(nullptr);
   std::vector<std::shared_ptr<OwnedEvent>> events;
   for (const Deferred& entry : deferred_entries()) {
     if (entry.event && contains(entry.waiting_threads, thread) && is_here(entry.context)) {

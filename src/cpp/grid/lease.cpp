@@ -1,6 +1,6 @@
-#include "state/lease.hpp"
+#include "grid/lease.hpp"
 
-#include "state/launch_queue.hpp"
+#include "grid/launch_queue.hpp"
 
 namespace coop {
 namespace {

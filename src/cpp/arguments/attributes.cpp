@@ -1,12 +1,12 @@
-#include "state/attributes.hpp"
+#include "arguments/attributes.hpp"
 
 #include <climits>
 #include <cstring>
 #include <optional>
 
+#include "arguments/argument_types.hpp"
 #include "base/pycuda_objects.hpp"
 #include "base/sizes.hpp"
-#include "state/argument_types.hpp"
 
 namespace coop {
 namespace {

@@ -3,8 +3,8 @@
 // The driver gives a destroyed executable's grid barrier to the next, even while the first runs.
 #pragma once
 
-#include "state/deferred.hpp"
-#include "state/workspace.hpp"
+#include "base/deferred.hpp"
+#include "grid/workspace.hpp"
 
 namespace coop {
 

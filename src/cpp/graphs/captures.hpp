@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/capture_state.hpp"
 #include "base/context.hpp"
 
 namespace coop {
@@ -52,14 +53,5 @@ CUgraphNode add_child(CUstream stream, CUgraph child);
 // The recording that takes work meant for `stream`, or null. For the default stream, that is this
 // thread's, whose stream then replaces `stream`. `what` names the work in a warning.
 Ref join_capture(CUstream& stream, PyObject* what, int stack_level);
-
-struct CaptureState {
-  cuuint64_t id = 0;  // 0 unless a capture is active.
-  CUgraphNode last_node = nullptr;
-  CUgraph graph = nullptr;
-  const CUgraphNode* dependencies = nullptr;  // Valid until the next call on the stream.
-  size_t dependency_count = 0;
-};
-CaptureState capture_state(CUstream stream);
 
 }  // namespace coop

@@ -1,11 +1,11 @@
-#include "launch/kernel_node.hpp"
+#include "graphs/kernel_node.hpp"
 
 #include <algorithm>
 
+#include "arguments/argument_types.hpp"
 #include "arguments/conversion.hpp"
 #include "arguments/packing.hpp"
 #include "arguments/placement.hpp"
-#include "state/argument_types.hpp"
 
 namespace coop {
 namespace {

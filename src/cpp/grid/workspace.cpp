@@ -1,4 +1,4 @@
-#include "state/workspace.hpp"
+#include "grid/workspace.hpp"
 
 #include <sys/mman.h>
 

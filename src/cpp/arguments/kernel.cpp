@@ -1,4 +1,4 @@
-#include "state/kernel.hpp"
+#include "arguments/kernel.hpp"
 
 #include <boost/smart_ptr/make_local_shared.hpp>
 #include <memory>

@@ -1,8 +1,8 @@
 // How to launch: sizes and attributes. A LaunchConfig holds one, and each launch builds its own.
 #pragma once
 
+#include "arguments/attributes.hpp"
 #include "base/sizes.hpp"
-#include "state/attributes.hpp"
 
 namespace coop {
 

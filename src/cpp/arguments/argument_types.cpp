@@ -1,4 +1,4 @@
-#include "state/argument_types.hpp"
+#include "arguments/argument_types.hpp"
 
 #include <array>
 #include <boost/container/static_vector.hpp>
