@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pycuda.autoprimaryctx  # noqa: F401
+from argument_kinds import KINDS
 from peers import BLOCK, PEERS, PEERS_WITH_ARRAYS, Statement, arguments, kernel_source, make_arrays
 from pycuda import compiler, driver, gpuarray
 from timing import build_c_loop, interleaved, print_machine
@@ -177,6 +178,20 @@ def print_table(times: dict[Row, float]) -> None:
         print(f"{launch:13}{launcher:29}{''.join(cells)}")
 
 
+def print_argument_kinds(rounds: int) -> None:
+    makers = {
+        Row(1, name, way): make
+        for name, kind in KINDS.items()
+        for way, make in (("given", kind.given), ("plain", kind.plain))
+    }
+    times = interleaved(optional_rows(makers), rounds)
+    print("\nAs a multiple of a typed call with the same values as plain parameters:")
+    for row, seconds in times.items():
+        if row.launcher == "given":
+            ratio = seconds / times[row._replace(launcher="plain")]
+            print(f"{row.launch:42}{1e6 * seconds:10.2f} us {ratio:5.2f}x")
+
+
 def print_array_loop(rounds: int) -> None:
     x = gpuarray.zeros(1000, np.float32)
     statement = "z = x; z += x; z *= 0.5; z.fill(1)"
@@ -206,6 +221,7 @@ def main() -> None:
             rows |= {} if options.no_peers else peer_rows(groups)
         times |= interleaved(rows, options.rounds if groups <= 10 else options.rounds // 10 + 1)
     print_table(times)
+    print_argument_kinds(options.rounds)
     print_array_loop(options.rounds)
     if options.json:
         rows = [[*row, seconds] for row, seconds in times.items()]

@@ -120,6 +120,10 @@ def make_arrays(library: str) -> dict[str, Any]:
         import torch
 
         x, y = (torch.zeros(1, device="cuda") for _ in range(2))
+    elif library == "JAX":
+        import jax.numpy
+
+        x, y = (jax.numpy.zeros(1, "float32").block_until_ready() for _ in range(2))
     else:
         import cupy
 

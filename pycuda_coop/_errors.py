@@ -60,6 +60,12 @@ class BarrierTimeoutError(LaunchError):
 class ArgumentError(LaunchError, TypeError):
     """The arguments do not suit the kernel."""
 
+    refusal: Any = None  # For `python -m pycuda_coop check`: the judge's Refuse, if there is one.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "refusal"}
+        return type(self), self.args, state or None
+
 
 class CooperativeLaunchRequiredError(LaunchError):
     """A kernel that is known to sync its grid was launched without ``cooperative=True``."""
@@ -70,7 +76,7 @@ class UnsupportedError(LogicError):
 
 
 class ArgumentWarning(UserWarning):
-    """An argument is probably not what the kernel expects. The launch runs all the same."""
+    """A kernel of PyCUDA's own compilers got too few arguments. The launch runs all the same."""
 
 
 class ContextError(LogicError):

@@ -6,7 +6,8 @@ from pycuda import _pvt_struct
 
 from pycuda_coop import parse_format
 from pycuda_coop._errors import LogicError
-from pycuda_coop._signatures import c_types, declarations, fatbin, names, ptx, signatures
+from pycuda_coop._signatures import built_in, declarations, fatbin, names, ptx, signatures
+from pycuda_coop._signatures.model import FLOATS, Pointer, Scalar
 
 
 def check_format(data):
@@ -31,7 +32,8 @@ def check_compiler_output(data):
             continue
         for kernel in module.kernels:
             assert not module.syncs_grid(kernel) or "%envreg1" in text
-            assert module.variables_used_by(kernel) <= set(module.variables)
+            # A variable that is used is named twice: where it is declared, and in a function.
+            assert all(text.count(name) >= 2 for name in module.variables_used_by(kernel))
             assert not module.parameters_read_as_constant(kernel) or "ld.global.nc" in text
             check_signature(kernel, [], module.parameters(kernel))
         symbols = names.Symbols("kernel", [*module.kernels, *module.variables, *module.externals])
@@ -41,12 +43,15 @@ def check_compiler_output(data):
         check_signature(symbol, declared, [ptx.PtxParameter("u", 8, 8, False)] * len(declared))
     names.display_name(data[:200])
     names.stable_symbol(text[:200])
-    c_types.type_named(text[:200])
+    built_in.type_named(text[:200])
 
 
 def check_signature(symbol, declared, in_ptx):
     signature = signatures.Signature(symbol, symbol, declared, in_ptx, None)
-    for category, size, *_ in signature.native_types():
+    for parameter in signature.parameters:
         # The extension relies on these sizes.
-        sizes = {"floating": (2, 4, 8), "bfloat16": (2,), "pointer": (8,)}
-        assert category == "compound" or size in sizes.get(category, (1, 2, 4, 8))
+        type_ = parameter.type
+        assert type_.size == parameter.ptx.size
+        if isinstance(type_, Scalar):
+            assert type_.size in ((2, 4, 8) if type_.kind in FLOATS else (1, 2, 4, 8))
+        assert not isinstance(type_, Pointer) or type_.size == 8

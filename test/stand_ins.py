@@ -5,12 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
+ADDRESS = 1 << 40  # No kernel reads there.
+
 
 def interface_array(stream=None, **changes):
     interface = {
         "shape": (1,),
         "typestr": "<i4",
-        "data": (4096, False),
+        "data": (ADDRESS, False),
         "version": 3,
         "stream": stream,
     }

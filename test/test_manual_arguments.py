@@ -60,10 +60,10 @@ def test_row(recorder, kind, signature, call, result):
     names = {**vars(pycuda_coop), "np": np, "gpuarray": gpuarray, "pycuda": pycuda}
     names |= {"f": kernel, "x": x}
     expected = eval(result, names)
-    if expected in (pycuda_coop.ArgumentWarning, UserWarning):
+    if expected is pycuda_coop.ArgumentWarning:
         with pytest.warns(expected):
             eval(with_sizes(call), names)
-        assert len(recorder.take_launches()) == call.startswith("f(")
+        assert len(recorder.take_launches()) == 1
     elif isinstance(expected, type):
         with pytest.raises(expected):
             eval(with_sizes(call), names)

@@ -51,7 +51,9 @@ def _kind(cls: type) -> str:
     if gpuarray is not None and interface is gpuarray.__cuda_array_interface__:
         # The extension reads these from the instance's __dict__.
         fields = ("gpudata", "dtype", "shape", "strides", "itemsize")
-        if not any(hasattr(cls, name) for name in fields):
+        # During a capture, GPUArray itself has a property for the first.
+        others = [base for base in cls.__mro__ if base is not gpuarray]
+        if not any(name in vars(base) for base in others for name in fields):
             return "gpu_array"
     if interface is not None or hasattr(cls, "__dlpack__"):
         return "foreign_array"

@@ -2,82 +2,55 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from typing import NamedTuple
+import numpy as np
 
+from .._errors import ArgumentError
 from .._format import FormatItem, parse_format
-from .._signatures.c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
+from .._signatures.model import Kind, Pointer, Scalar, Struct, Type
 from .._signatures.signatures import Signature
-
-_Items = dict[tuple[int, int], FormatItem]  # By their offset in a parameter, and their size.
-
-_FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
-_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
-_COMPLEX_CODES = {8: "F", 16: "D"}
-
-
-class Misreading(NamedTuple):
-    parameter: int
-    code: str
-    better_code: str
-    field: str | None  # As in: float at byte 4.
+from .dtypes import from_format, to_numpy
+from .given import Given, HostMemory, Number
+from .judge import judge_parameter, refusal_error
+from .verdicts import Copy, Refuse, StoreInteger, Verdict
 
 
 def check_format(signature: Signature, format: str | bytes) -> None:
-    for index, code, wanted, field in misreadings(signature, format):
-        what, it = (f"its {field}", "that") if field else ("it", "it")
-        signature.warn(
-            index,
-            f'the format "{code}" gives {what} bits that mean another value. Prepare {it} with '
-            f'"{wanted}".',
+    items, count = parse_format(format), len(signature.parameters)
+    if len(items) != count:
+        raise ArgumentError(
+            f'"{signature.name}" takes {count} arguments, and the format {format!r} has '
+            f'{len(items)}. Give one code for each parameter, such as "8s" for a float2.'
         )
+    for index, item in enumerate(items):
+        verdict = judge_parameter(sample_of(item), signature, index)
+        if not keeps_value(item, verdict, signature.parameters[index].type):
+            raise refusal_error(misreading(item, signature.full_type(index)), signature, index)
 
 
-def misreadings(signature: Signature, format: str | bytes) -> Iterator[Misreading]:
-    for index, items in _items_of_parameters(signature, parse_format(format)):
-        type_, size = signature.parameters[index].type, signature.parameters[index].ptx.size
-        if (item := items.get((0, size))) and (wanted := _better_code(type_, item)):
-            yield Misreading(index, item.code, wanted, None)
-        elif type_.kind not in SCALARS and len(items) > 1:
-            for offset, field in signature.full_type(index).scalars():
-                item = items.get((offset, field.size))
-                if item and (wanted := _better_code(field, item)):
-                    yield Misreading(index, item.code, wanted, f"{field} at byte {offset}")
+def sample_of(item: FormatItem) -> Given:
+    """Zeros, since each call checks the ranges of its own integers."""
+    type_ = from_format(item)
+    if isinstance(type_, Scalar) and type_.kind is Kind.BYTES:
+        return HostMemory(type_, None, bytes(item.size))
+    return Number(type_, np.zeros((), type_.name)[()], has_bytes=True)
 
 
-def _items_of_parameters(
-    signature: Signature, items: tuple[FormatItem, ...]
-) -> Iterator[tuple[int, _Items]]:
-    parameters = signature.parameters
-    if len(items) == len(parameters) and all(
-        parameter.type.kind in SCALARS or item.size == parameter.ptx.size or item.code in "sFD"
-        for parameter, item in zip(parameters, items, strict=True)
-    ):
-        for index, item in enumerate(items):
-            yield index, {(0, parameters[index].ptx.size): item}
-        return
-    # Several values fill one parameter, or the reverse: they go by their offsets.
-    offsets, end = [item.offset for item in items], 0
-    for index, parameter in enumerate(parameters):
-        start = end + -end % parameter.ptx.alignment
-        end = start + parameter.ptx.size
-        inside = items[bisect_left(offsets, start) : bisect_left(offsets, end)]
-        yield index, {(item.offset - start, item.size): item for item in inside}
+def keeps_value(item: FormatItem, verdict: Verdict, wanted: Type) -> bool:
+    """A format has already made its bytes. Only an integer can still be resized."""
+    if isinstance(verdict, StoreInteger):
+        return item.size == wanted.size or not isinstance(wanted, Pointer)
+    return isinstance(verdict, Copy)
 
 
-def _better_code(type_: CType, item: FormatItem) -> str | None:
-    if item.code in "spc":
-        return None
-    if type_.kind in FLOATS:
-        # Programs for PyCUDA alone pass a 16-bit float as its bits.
-        own = "H" if type_.kind is Kind.BFLOAT16 else _FLOAT_CODES[type_.size]
-        return None if item.code in (own, *"hH" * (type_.size == 2)) else own
-    if type_.kind is Kind.POINTER:
-        return None if item.code in "PlLqQnN" else "P"
-    if type_.kind in INTEGERS and item.code in "efdFD":
-        code = _INTEGER_CODES[type_.size]
-        return code.upper() if type_.kind is Kind.UNSIGNED else code
-    if type_.is_complex and item.code in "efdFD" and item.code != _COMPLEX_CODES[type_.size]:
-        return _COMPLEX_CODES[type_.size]
-    return None
+def misreading(item: FormatItem, wanted: Type) -> Refuse:
+    problem = f'would get bits that mean another value from the format "{item.code}"'
+    return Refuse(problem, f'Prepare it with "{code_for(wanted)}".')
+
+
+def code_for(wanted: Type) -> str:
+    if isinstance(wanted, Pointer):
+        return "P"
+    is_number = isinstance(wanted, Scalar) and wanted.kind is not Kind.BFLOAT16
+    if is_number or (isinstance(wanted, Struct) and wanted.is_complex):
+        return to_numpy(wanted).char
+    return f"{wanted.size}s"

@@ -47,7 +47,8 @@ def reader_of(cls: type) -> tuple[str, Library | None] | None:
     if _derives(cls, "cupy", "ndarray") and hasattr(cls, "_c_contiguous"):
         exported = getattr(sys.modules.get("cupy.cuda.stream"), "__pyx_capi__", {})
         return "cupy_array", _library(None, exported.get("get_current_stream_ptr"), _cupy_stream)
-    # A tracer is a jax.Array too, but has no memory.
-    if _derives(cls, "jax", "Array") and not _derives(cls, "jax.core", "Tracer"):
+    # In JAX 0.5, jax.Array is only a virtual base. A tracer is one too, but has no memory.
+    jax_array = getattr(sys.modules.get("jax"), "Array", ())
+    if issubclass(cls, jax_array) and not _derives(cls, "jax.core", "Tracer"):
         return "jax_array", None
     return None

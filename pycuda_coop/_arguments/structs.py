@@ -1,195 +1,165 @@
-"""Python values as the bytes of a struct, a vector or a complex number."""
+"""The rules for what goes by value, as items or as memory: structs, vectors and arrays."""
 
 from __future__ import annotations
 
 import difflib
-import numbers
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from .. import _native
-from .._signatures.c_types import FLOATS, INTEGERS, SCALARS, CType, Kind
+from .._signatures.model import Array, Kind, Opaque, Pointer, Scalar, Struct, Type, array_of
+from .dtypes import to_numpy
+from .given import HostMemory, Items, Number, is_of_ml_dtypes
+from .layouts import (
+    bits_that_change_value,
+    is_other_small_float,
+    leaves,
+    misplaced_field,
+    misreadings,
+    representations,
+)
+from .numbers import is_integer, judge_floats
+from .verdicts import Copy, Refuse, Simplify, StoreParts, Verdict
+
+_RECORD_REMEDY = "Make the dtype with get_dtype() or with align=True, or pass a dict."
 
 
-class BadValueError(Exception):
-    """Its text follows the name of the parameter."""
+def role_of(type_: Type) -> str:
+    """A member of Role in src/cpp/arguments/plan.hpp."""
+    return {Pointer: "pointer", Scalar: "number"}.get(type(type_), "compound")
 
 
-class PointerField(NamedTuple):
-    """The extension reads the array, and fills in its address."""
-
-    offset: int
-    array: object
-    path: str
-    type: CType
+def what_it_takes(wanted: Struct | Array) -> str:
+    if isinstance(wanted, Array):
+        return f"a tuple of {wanted.count}"
+    return f"a tuple of {len(wanted.fields)}, a dict or a record"
 
 
-class Packed(NamedTuple):
-    bytes: bytearray
-    pointers: list[PointerField]
+def judge_items(given: Items, wanted: Struct | Array) -> Verdict:
+    value, names = given.value, wanted.names if isinstance(wanted, Struct) else []
+    if isinstance(value, Mapping):
+        if isinstance(wanted, Array):
+            return Refuse(f"is {wanted}, and got a dict", f"Pass {what_it_takes(wanted)}.")
+        if type(value) is not dict:
+            return Simplify(dict)
+        if refusal := _wrong_names(value, names):
+            return refusal
+    elif names and set(getattr(value, "_fields", ())) == set(names):
+        return Simplify(lambda named: {name: getattr(named, name) for name in names})
+    elif type(value) not in (tuple, list):
+        return Simplify(tuple)
 
-
-def pack(type_: CType, value: object) -> Packed:
-    packed = Packed(bytearray(type_.size), [])
-    _pack(type_, value, 0, "", packed)
-    return packed
-
-
-def is_record(value: object) -> bool:
-    return isinstance(value, np.void | np.ndarray) and bool(value.dtype.names) and value.size == 1
-
-
-def as_number(value: Any) -> Any:
-    """A 0-d array's scalar, or the float of an ml_dtypes one. Anything else stays as it is."""
-    if isinstance(value, np.ndarray) and value.ndim == 0 and not value.dtype.names:
-        value = value[()]
-    is_extension = isinstance(value, np.generic) and type(value).__module__ != "numpy"
-    return value.item() if is_extension else value
-
-
-def _refuse(path: str, problem: str) -> BadValueError:
-    return BadValueError(
-        f'its field "{path.removeprefix(".")}" {problem}' if path else f"it {problem}"
-    )
-
-
-def _pack(type_: CType, value: Any, offset: int, path: str, packed: Packed) -> None:
-    value = as_number(value)
-    is_number = isinstance(value, numbers.Number | np.bool_)
-    if type_.kind is Kind.POINTER and not is_number:
-        packed.pointers.append(PointerField(offset, value, path.removeprefix("."), type_))
-        return
-    if isinstance(value, np.void) and not value.dtype.names and value.nbytes == type_.size:
-        data = value.tobytes()
-    elif type_.kind in SCALARS:
-        data = _scalar_bytes(type_, value, path)
-    elif is_number and _takes_number(type_, value):
-        number = complex(value)
-        parts = zip(type_.scalars(), (number.real, number.imag), strict=True)
-        data = b"".join(_scalar_bytes(part, half, path) for (_, part), half in parts)
-    elif isinstance(value, bytes) and type_.element and type_.element.size == 1:
-        if len(value) > type_.count:
-            raise _refuse(path, f"is {type_}, and got {len(value)} bytes")
-        data = value
-    else:
-        for part, item in zip(type_.parts(), _items(type_, value, path), strict=True):
-            inner = path + ("." if type_.fields else "") + part.name
-            _pack(part.type, item, offset + part.offset, inner, packed)
-        return
-    packed.bytes[offset : offset + len(data)] = data
-
-
-def _scalar_bytes(type_: CType, value: object, path: str) -> bytes:
-    try:
-        return _native.pack_number(type_.kind.value, type_.size, value)
-    except ValueError as error:
-        raise _refuse(path, str(error)) from None
-
-
-def _takes_number(type_: CType, value: object) -> bool:
-    is_complex = isinstance(value, complex | np.complexfloating)
-    return type_.is_complex or (is_complex and type_.name in ("float2", "double2"))
-
-
-def _items(type_: CType, value: Any, path: str) -> list[Any]:
-    """One for each part of `type_`."""
-    names = [field.name for field in type_.fields]
-    if is_record(value):
-        record = value.reshape(())
-        value = {name: record[name] for name in value.dtype.names}
-    elif isinstance(value, tuple) and set(getattr(value, "_fields", [None])) == set(names):
-        value = {name: getattr(value, name) for name in names}
-
-    if isinstance(value, Mapping) and type_.kind is Kind.STRUCT:
-        for key in value:
-            if key not in names:
-                near = difflib.get_close_matches(str(key), names, n=1)
-                hint = f'Did you mean "{near[0]}"?' if near else f"It has {', '.join(names)}."
-                raise _refuse(path, f'has no field "{key}". {hint}')
-        if missing := [name for name in names if name not in value]:
-            raise _refuse(f"{path}.{missing[0]}", "is missing")
-        return [value[name] for name in names]
-
-    count = len(names) or type_.count
-    if not isinstance(value, tuple | list | np.ndarray) or getattr(value, "ndim", 1) == 0:
-        wanted = f"a tuple of {count}" + (", a dict or a record" if names else "")
-        raise _refuse(path, f"is {type_}, which takes {wanted}, and got {type(value).__name__}")
+    count = len(names) if isinstance(wanted, Struct) else wanted.count
     if len(value) != count:
         listed = f" ({', '.join(names)})" if names else ""
-        raise _refuse(path, f"takes {count} values{listed}, and got {len(value)}")
-    return list(value)
+        return Refuse(f"takes {count} values{listed}, and got {len(value)}")
+    if isinstance(wanted, Array):
+        return StoreParts((("", 0, wanted.of.size, role_of(wanted.of)),), count)
+    return StoreParts(tuple((n, at, each.size, role_of(each)) for n, at, each in wanted.fields))
 
 
-class RecordFit(NamedTuple):
-    by_name: bool  # Or else as bytes.
-    warning: str | None = None
+def _wrong_names(value: Mapping[Any, Any], names: list[str]) -> Refuse | None:
+    for key in value:
+        if key not in names:
+            near = difflib.get_close_matches(str(key), names, n=1)
+            hint = f'Did you mean "{near[0]}"?' if near else f"It has {', '.join(names)}."
+            return Refuse(f'has no field "{key}"', hint)
+    missing = [name for name in names if name not in value]
+    return Refuse("is missing", "A dict needs every field.", field=missing[0]) if missing else None
 
 
-def fit_record(type_: CType, dtype: np.dtype[Any]) -> RecordFit:
-    given = list(record_scalars(dtype, 0))
-    exact = {(offset, part.itemsize): part for offset, part in given if part.isnative}
-    # Plain bytes may stand for anything.
-    is_plain = [
-        (part.kind in "VS" and part.isbuiltin != 2) or part.itemsize == 1 for _, part in given
-    ]
-    covered = {
-        byte
-        for (offset, part), plain in zip(given, is_plain, strict=True)
-        if plain
-        for byte in range(offset, offset + part.itemsize)
-    }
-    mixed = None
-    for offset, wanted in type_.scalars():
-        part = exact.get((offset, wanted.size))
-        if part is None and not covered.issuperset(range(offset, offset + wanted.size)):
-            if set(dtype.names or ()) == {field.name for field in type_.fields}:
-                return RecordFit(True)
-            return RecordFit(
-                False,
-                f"it has a {wanted} at byte {offset}, where the record has no such field, so it "
-                "gets wrong values. Make the dtype with align=True or with get_dtype(), or pass a "
-                "dict.",
-            )
-        if part is not None and _mixes_float_and_integer(wanted, part):
-            mixed = mixed or (
-                f"it has a {wanted} at byte {offset}, where the record has {part}, so it gets the "
-                "bits and not the value. Make the dtype with get_dtype(), or pass a dict."
-            )
-    return RecordFit(False, mixed or _misplaced_name(type_, dtype))
+def judge_number_for_struct(given: Number, wanted: Struct) -> Verdict | None:
+    """Returns None if the struct takes no such number."""
+    has_its_size = given.has_bytes and given.type.size == wanted.size
+    is_same = has_its_size and not any(misreadings(given.type, wanted))
+    if is_same and is_of_ml_dtypes(given.value):
+        as_bytes = Simplify(lambda number: np.void(number.tobytes()))
+        return None if is_other_small_float(given.type, wanted) else as_bytes
+    if is_same:
+        return _copy_within_range(given.type, given.value.tobytes(), wanted)
+    if has_its_size and is_integer(given.type):
+        problem = f"is {wanted}, and {given.value!r} may be a number or its bits"
+        remedy = "Pass a tuple or a Python number. For those bits, pass np.void(x.tobytes())."
+        return Refuse(problem, remedy, may_be_meant=True)
+    # In a template, cuComplex is only a float2.
+    is_pair = wanted.name in ("float2", "double2") and isinstance(given.type, Struct)
+    return judge_floats(given, wanted) if wanted.is_complex or is_pair else None
 
 
-def _misplaced_name(type_: CType, dtype: np.dtype[Any]) -> str | None:
-    offsets = {name: field[1] for name, field in (dtype.fields or {}).items()}
-    if offsets.keys() != {field.name for field in type_.fields}:
-        return None
-    for field in type_.fields:
-        if offsets[field.name] != field.offset:
-            return (
-                f'it has "{field.name}" at byte {field.offset}, and the record at byte '
-                f"{offsets[field.name]}, so it gets another field's value. Make the dtype with "
-                "get_dtype(), or pass a dict."
-            )
-    return None
-
-
-def _mixes_float_and_integer(wanted: CType, given: np.dtype[Any]) -> bool:
-    if wanted.kind in FLOATS:
-        # Programs for PyCUDA alone hold a 16-bit float as its bits.
-        return given.kind in "iub" and given != np.uint16
-    return given.kind == "f" and wanted.kind in (*INTEGERS, Kind.POINTER)
-
-
-def record_scalars(dtype: np.dtype[Any], start: int) -> Iterator[tuple[int, np.dtype[Any]]]:
-    if dtype.fields:
-        for inner, offset, *_ in dtype.fields.values():
-            yield from record_scalars(inner, start + offset)
-    elif dtype.subdtype or dtype.kind == "c":
-        inner = (
-            dtype.base if dtype.subdtype else np.dtype(f"{dtype.byteorder}f{dtype.itemsize // 2}")
+def judge_record(given: HostMemory, wanted: Type) -> Verdict:
+    """`given` is one record, or plain bytes."""
+    record = given.element
+    if isinstance(wanted, Opaque):
+        return Copy() if record.size == wanted.size else _wrong_size(record.size, wanted)
+    wrong = list(misreadings(record, wanted))
+    is_raw = not isinstance(record, Struct)
+    # A record may lack its tail padding.
+    if is_raw and (wrong or record.size > wanted.size):
+        return _wrong_size(record.size, wanted)
+    has_same_names = (
+        isinstance(record, Struct)
+        and isinstance(wanted, Struct)
+        and set(record.names) == set(wanted.names)
+    )
+    if has_same_names and (record.size > wanted.size or any(not each.given for each in wrong)):
+        return Simplify(_fields_of)
+    if wrong:
+        (offset, needed), found = wrong[0]
+        problem = (
+            f"has a {needed} at byte {offset}, where the record has {found or 'no such field'}"
         )
-        for offset in range(0, dtype.itemsize, inner.itemsize or 1):
-            yield from record_scalars(inner, start + offset)
-    else:
-        yield start, dtype
+        is_bits = found is not None and found.name == "uint16"
+        return Refuse(problem, _RECORD_REMEDY, may_be_meant=is_bits or (found or needed).size == 1)
+    if misplaced := misplaced_field(record, wanted):
+        return Refuse(
+            'has "{}" at byte {}, and the record at byte {}'.format(*misplaced), _RECORD_REMEDY
+        )
+    if record.size > wanted.size:
+        return _wrong_size(record.size, wanted)
+    return _copy_within_range(record, given.data, wanted)
+
+
+def judge_host_array(given: HostMemory, wanted: Struct | Array | Opaque) -> Verdict:
+    """For a whole parameter, whose bytes PyCUDA alone would take from the array."""
+    whole = array_of(given.element, (math.prod(given.shape or ()),))
+    if isinstance(wanted, Opaque) or _is_bytes(given.element):
+        raw = Scalar("bytes", whole.size, 1, Kind.BYTES)
+        return judge_record(HostMemory(raw, None, given.data), wanted)
+    scalars = list(leaves(wanted, is_sampled=False))
+    is_readable = whole.size <= wanted.size and not any(misreadings(whole, wanted))
+    # Items that fall into padding would be lost.
+    if is_readable and whole.size == sum(leaf.type.size for leaf in scalars):
+        return _copy_within_range(whole, given.data, wanted)
+    remedy = f"Pass {what_it_takes(wanted)}"
+    is_uniform = len(representations(wanted)) == 1
+    if is_uniform:
+        remedy += f", or an array of {len(scalars)} {to_numpy(scalars[0].type)}"
+    problem = f"is {wanted}, and got a host array of {given.element} with the shape {given.shape}"
+    # PyCUDA's programs fill a struct of several types through an array of any.
+    may_be_meant = is_readable or not is_uniform or given.element.name == "uint16"
+    return Refuse(problem, f"{remedy}.", may_be_meant)
+
+
+def _is_bytes(element: Type) -> bool:
+    return isinstance(element, Scalar) and (element.kind is Kind.BYTES or element.name == "uint8")
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {name: record.reshape(())[name] for name in record.dtype.names}
+
+
+def _wrong_size(size: int, wanted: Type) -> Refuse:
+    remedy = f"Pass an np.void of {wanted.size} bytes, or a value of its type."
+    return Refuse(f"has {wanted.size} bytes, and got {size} bytes", remedy)
+
+
+def _copy_within_range(given: Type, data: bytes, wanted: Type) -> Verdict:
+    clear_bits = []
+    for (offset, needed), mask in bits_that_change_value(given, wanted):
+        clear_bits.append((offset + needed.size - 1, mask))
+        if data[offset + needed.size - 1] & mask:
+            problem = f"has a {needed} at byte {offset}, and the value there is outside its range"
+            return Refuse(problem, "Give the kernel a type that holds it.", may_be_meant=True)
+    return Copy(tuple(clear_bits))

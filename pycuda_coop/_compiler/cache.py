@@ -18,7 +18,7 @@ import platformdirs
 
 from .._pycuda import drv
 
-_FORMAT = 2  # Raise it whenever an entry's facts would be read differently.
+_FORMAT = 3  # Raise it whenever an entry's facts would be read differently.
 _CHECKSUM_BYTES = 4
 
 

@@ -6,11 +6,9 @@ from functools import cached_property
 
 from .._errors import LogicError, UnsupportedError
 from .._pycuda import drv
-from .._signatures.c_types import (
-    CType,
-)
 from .._signatures.debug_info import DebugInfo, DebugParameter
 from .._signatures.dwarf import read_dwarf
+from .._signatures.model import Pointer, Type
 from .._signatures.names import stable_symbol
 from .._signatures.ptx import Ptx
 from .cache import Entry
@@ -25,7 +23,8 @@ _PROBE = "pycuda_coop_type_probe"
 def read_debug_info(output: Output) -> Entry:
     kernels = {k for text in output.files(".ptx") for k in Ptx(text.decode("latin-1")).kernels}
     cubins = output.files(".cubin")
-    return Entry(read_dwarf(cubins[-1], kernels) if cubins else {}, b"")
+    source = b"".join(output.files(".ii"))
+    return Entry(read_dwarf(cubins[-1], kernels, source) if cubins else {}, b"")
 
 
 class Layouts:
@@ -60,7 +59,7 @@ class Layouts:
     def variable_files(self) -> dict[str, str] | None:
         return None if isinstance(self._as_written, str) else self._as_written.variable_files
 
-    def type_named(self, name: str) -> CType:
+    def type_named(self, name: str) -> Type:
         probe = (
             f'\n\n#line 1 "get_dtype"\nextern "C" __global__ void {_PROBE}(__typeof__({name}) *p)'
         )
@@ -70,9 +69,9 @@ class Layouts:
             raise LogicError(f'cannot describe "{name}":\n{compiler_errors(error)}') from None
         if _PROBE not in info.kernels:
             raise UnsupportedError(f'cannot describe "{name}": nvcc made no machine code.')
-        pointee = info.type(info.kernels[_PROBE][0][1]).element
-        assert pointee is not None
-        return pointee
+        pointer = info.type(info.kernels[_PROBE][0][1])
+        assert isinstance(pointer, Pointer)
+        return pointer.to
 
     @cached_property
     def _as_written(self) -> DebugInfo | str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from .. import _native
+from .._arguments.structs import role_of
 from .._errors import LogicError
 from .._pycuda import drv
 from .._signatures import fatbin, ptx
@@ -73,7 +74,8 @@ class Loaded:
         signature = Signature(symbol, cpp_symbol, declared, in_ptx, self.layouts)
         if signature.has_grid:
             supply_grid(function, signature, self.ptx, symbol)
-        _native.set_signature(function, signature, signature.native_types())
+        places = [(p.name, p.offset, p.type.size, role_of(p.type)) for p in signature.parameters]
+        _native.set_signature(function, signature, places)
         has_barriers = signature.has_grid and not signature.only_checks_stop
         _native.set_requires_cooperative(function, has_barriers or self.ptx.syncs_grid(symbol))
         if self.observer:

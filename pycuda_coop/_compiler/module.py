@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from pycuda import compiler
 
+from .._arguments.dtypes import to_numpy
 from .._device import current_device, driver_version
 from .._errors import LogicError, UnsupportedError
 from .._pycuda import drv
-from .._signatures.c_types import Kind
+from .._signatures.model import Opaque
 from .._signatures.names import stable_symbol
 from .cache import Cache
 from .instances import instantiated_symbols, instantiations, refuse_shared_variables
@@ -116,10 +117,10 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
     def get_dtype(self, name: str) -> np.dtype[Any]:
         """Return a NumPy dtype with the compiler's names, offsets and size for the type `name`."""
         type_ = self._main.layouts.type_named(" ".join(name.split()))
-        if type_.kind is Kind.OPAQUE:
+        if isinstance(type_, Opaque):
             size = f" Pass it as an np.void of {type_.size} bytes." if type_.size else ""
             raise UnsupportedError(f'"{name}" has no dtype: {type_.reason}.{size}')
-        return type_.dtype()
+        return to_numpy(type_)
 
     def _resolve(self, name: str) -> tuple[Loaded, str]:
         main = self._main

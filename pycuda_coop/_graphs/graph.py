@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import atexit
-import copy
 import gc
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ContextDecorator
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -175,7 +174,7 @@ class Graph:
 Graph.launch = _native.launch_method(Graph)  # type: ignore[method-assign]
 
 
-class _CaptureBlock(ContextDecorator):
+class _CaptureBlock:
     """The extension calls `start` before it begins the capture, and `finish` after it ends it."""
 
     __enter__ = _native.enter_capture
@@ -184,9 +183,6 @@ class _CaptureBlock(ContextDecorator):
 
     def __init__(self, begin: Callable[[], tuple[Graph, _Captured]]) -> None:
         self._begin = begin
-
-    def _recreate_cm(self) -> _CaptureBlock:
-        return copy.copy(self)
 
     def start(self) -> Recording:
         if _native.own_recording():

@@ -8,8 +8,8 @@ from typing import Any
 
 from .. import _native
 from .._arguments.argument_types import classify, interface_dtype
-from .._arguments.array_checks import check_array
-from .._arguments.conversions import check_address_for_compound, convert_argument
+from .._arguments.formats import check_format
+from .._arguments.judge import plan_for, reading_error
 from .._arguments.streams import foreign_stream_handle
 from .._attribute_values import AccessPolicyWindow, ProgrammaticEvent
 from .._attributes import native_table
@@ -17,6 +17,7 @@ from .._config import LaunchConfig
 from .._device import NO_CONTEXT
 from .._errors import (
     ArgumentError,
+    ArgumentWarning,
     ContextError,
     GridNameError,
     LogicError,
@@ -47,8 +48,8 @@ from .._limits.shared_memory import allow_shared
 from .._limits.support import check_argument_bytes, check_support
 from .._pycuda import StructError, driver_type, drv
 from .._signatures.names import display_name
-from .fallback import UnknownLayoutError, launch_through_pycuda, unknown_layout_error
 from .host_copies import copy_in, copy_out
+from .patch import unknown_layout_error
 from .timing import start_event_timer, start_wall_timer
 
 Context = driver_type("Context")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from .. import _native, _pycuda
@@ -13,15 +13,18 @@ from .._arguments.formats import check_format
 from .._attributes import ATTRIBUTES
 from .._cuda import DeviceAttribute, FunctionAttribute
 from .._device import CLUSTER_DRIVER, FIRST_DRIVER, Version, driver_version
+from .._errors import FormatError, UnsupportedError, warn_at_caller
 from .._format import format_layout
 from .._graphs import copies
 from .._grid.interrupts import leave_interrupts
 from .._limits import occupancy
-from .._pycuda import UNDO, drv, is_installed
-from . import fallback, introspection
+from .._pycuda import UNDO, VERSION, drv, is_installed
+from . import introspection
 
 _ABSENT = ...
 _NON_PORTABLE = FunctionAttribute.NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+
+_USE_ANOTHER = "Use PyCUDA 2024.1 to 2026.1."
 
 _own_undo: list[tuple[Any, str, Any]] = []
 
@@ -43,18 +46,23 @@ def install() -> None:
     """Route the launches of every ``pycuda.driver.Function`` through this package.
 
     The import does this. Calling it again does no harm. Raises ImportError if the CUDA driver is
-    missing, or is the toolkit's stub.
+    missing, or is the toolkit's stub. If it cannot read PyCUDA's objects, it only warns.
     """
     function_class = drv.Function
     try:
         driver_version()
     except drv.Error as error:
         raise ImportError(f"the CUDA driver does not work: {error}") from None
+    if not any(base.__module__ == "Boost.Python" for base in function_class.__mro__):
+        warn_at_caller(
+            f"pycuda_coop is not installed, since it cannot read the objects of PyCUDA {VERSION}, "
+            f"which is not built with Boost.Python. PyCUDA works as it does alone. {_USE_ANOTHER}",
+            UserWarning,
+        )
+        return
     if vars(function_class).get(UNDO) is _own_undo:
         return  # A program may have wrapped our methods since.
     uninstall()
-    for name in _native.call_forms():
-        fallback.own_call_forms[name] = getattr(function_class, name)
     changes = [
         *_added_constants(),
         *copies.interceptions(),
@@ -77,6 +85,14 @@ def uninstall() -> None:
     if is_installed():
         _apply([*getattr(drv.Function, UNDO), (drv.Function, UNDO, _ABSENT)])
         leave_interrupts()
+
+
+def unknown_layout_error(instance: object) -> Exception:
+    """Only an object shows its layout, and none can be made before there is a context."""
+    return UnsupportedError(
+        f"PyCUDA {VERSION} lays out its {type(instance).__name__} in a way that pycuda_coop does "
+        f"not know. {_USE_ANOTHER} For PyCUDA alone, call pycuda_coop.uninstall()."
+    )
 
 
 def _apply(changes: list[tuple[Any, str, Any]]) -> None:
@@ -170,6 +186,12 @@ _barrier_timeout = property(
 def _checking_format(prepare: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(prepare)
     def checked(function: Any, *args: Any, **kwargs: Any) -> Any:
+        # PyCUDA would take time by the square of the length.
+        types = args[0] if args else kwargs.get("arg_types")
+        if isinstance(types, Sized) and len(types) > _native.MAX_ARGUMENT_BYTES:
+            raise FormatError(
+                f"format too long: no kernel takes more than {_native.MAX_ARGUMENT_BYTES} bytes"
+            )
         before = dict(vars(function))
         try:
             result = prepare(function, *args, **kwargs)
@@ -218,8 +240,6 @@ def _added_constants() -> list[tuple[Any, str, Any]]:
     }
     changes: list[tuple[Any, str, Any]] = []
     for enum, constants in wanted.items():
-        if not hasattr(enum, "names"):
-            continue  # This PyCUDA was not built with Boost.Python.
         added = {
             constant.name: _named_member(enum, constant.name, constant.value)
             for constant, first in constants.items()

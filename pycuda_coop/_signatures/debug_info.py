@@ -1,11 +1,24 @@
-"""The types that dwarf.py has read, as those of c_types.py."""
+"""The types that dwarf.py has read, in the terms of model.py."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .c_types import BUILT_IN, COMPLEX_TYPEDEF, CType, Field, Kind, as_complex, pointer_to, scalar
+from .built_in import BUILT_IN, COMPLEX_TYPEDEF
+from .model import (
+    Field,
+    Kind,
+    Opaque,
+    Scalar,
+    Struct,
+    Type,
+    array_of,
+    complex_of,
+    pointer_to,
+    scalar,
+)
 from .names import display_name, stable_symbol
 
 _ENCODINGS = {2: Kind.BOOLEAN, 4: Kind.FLOATING, 5: Kind.SIGNED, 6: Kind.SIGNED}
@@ -16,22 +29,24 @@ _VIRTUAL = ("__vptr", "__v_", "__p_")
 _COMPLEX = re.compile(r"(?:\w+::)*complex<(float|double)>")
 
 
+class DebugParameter(NamedTuple):
+    type: Type
+    is_grid_constant: bool
+
+
 class DebugInfo:
     def __init__(self, facts: dict[str, Any]) -> None:
         self._described = facts.get("types", {})
-        self._types: dict[str, CType] = {}
+        self._types: dict[str, Type] = {}
         self.kernels = {stable_symbol(s): found for s, found in facts.get("kernels", {}).items()}
         self.variable_files = {
             stable_symbol(s or ""): f for s, f in facts.get("variables", {}).items()
         }
 
-    def type(self, number: str | None) -> CType:
+    def type(self, number: str | None) -> Type:
         if number is None:
             return BUILT_IN["void"]
         if number not in self._types:
-            # Until it is built: a struct may point to itself.
-            name = self._described[number]["name"] or "?"
-            self._types[number] = CType(name, Kind.OPAQUE, reason="it is not complete")
             self._types[number] = self._build(self._described[number])
         return self._types[number]
 
@@ -40,76 +55,77 @@ class DebugInfo:
             number = self._described[number]["type"]
         return bool(number and self._described[number]["kind"] == "const")
 
-    def _build(self, described: dict[str, Any]) -> CType:
-        kind, name, size = described["kind"], described["name"] or "?", described["size"] or 0
-        name = display_name(name) if name.startswith("_Z") else name  # As before CUDA 13.
+    def _name(self, number: str | None) -> str:
+        """It builds no type, since a struct may point to itself."""
+        described = self._described[number] if number else {"kind": "base", "name": "void"}
+        if described["kind"] == "pointer":
+            inner = described["type"]
+            return f"{'const ' * self._is_const(inner)}{self._name(inner)}*"
+        if described["kind"] in ("typedef", "const", "array"):
+            lengths = (f"[{length}]" for length in described.get("shape", ()))
+            return self._name(described["type"]) + "".join(lengths)
+        return _shown(described["name"])
+
+    def _build(self, described: dict[str, Any]) -> Type:
+        kind, name, size = described["kind"], _shown(described["name"]), described["size"] or 0
+        inner = described["type"]
         if kind in ("typedef", "const"):
-            inner = self.type(described["type"])
-            is_complex = COMPLEX_TYPEDEF.fullmatch(name) and len(inner.fields) == 2
-            return as_complex(inner) if is_complex else inner
+            named = self.type(inner)
+            is_complex = COMPLEX_TYPEDEF.fullmatch(name) and isinstance(named, Struct)
+            return replace(named, is_complex=True) if is_complex else named  # type: ignore[call-arg]
         if kind == "pointer":
-            return pointer_to(self.type(described["type"]), self._is_const(described["type"]))
+            is_const = self._is_const(inner)
+            shown = f"{'const ' * is_const}{self._name(inner)}*"
+            return pointer_to(shown, lambda: self.type(inner), is_const)
         if kind == "array":
-            return _array(self.type(described["type"]), described["shape"])
+            element, shape = self.type(inner), tuple(each or 0 for each in described["shape"])
+            return element if isinstance(element, Opaque) else array_of(element, shape)
         if name in BUILT_IN and BUILT_IN[name].size == size:
             return BUILT_IN[name]
         if kind == "struct" and size:
             return self._struct(name, size, described["members"])
         if kind == "enum" and size in (1, 2, 4, 8):
-            return scalar(name, Kind.INTEGER, size)
+            return scalar(name, Kind.EITHER_SIGN, size)
         if kind == "base" and size in (1, 2, 4, 8) and described["encoding"] in _ENCODINGS:
             return scalar(name, _ENCODINGS[described["encoding"]], size)
         reason = "it is a union" if kind == "union" else f"NumPy has nothing like {name}"
-        return CType(name, Kind.OPAQUE, size, reason=reason)
+        return Opaque(name, size, 1, reason)
 
-    def _struct(self, name: str, size: int, members: list[Any]) -> CType:
+    def _struct(self, name: str, size: int, members: list[Any]) -> Type:
         fields: list[Field] = []
         for member, offset, number, bits in members:
             inner = self.type(number)
-            if bits:
-                reason = f'"{member}" is a bit field'
-            elif member and member.startswith(_VIRTUAL):
-                reason = "it has virtual functions or bases"
-            elif inner.kind is Kind.OPAQUE:
-                place = f'its field "{member}"' if member else "an unnamed member"
-                reason = f"{place} cannot be described: {inner.reason}"
-            else:
-                is_merged = not member or member.startswith(_BASE)
-                parts = inner.fields if is_merged else (Field(member, 0, inner),)
-                fields += (part._replace(offset=offset + part.offset) for part in parts)
-                continue
-            return CType(name, Kind.OPAQUE, size, reason=reason)
+            if reason := _why_no_field(member, inner, bits):
+                return Opaque(name, size, 1, reason)
+            is_merged = isinstance(inner, Struct) and (not member or member.startswith(_BASE))
+            parts = (
+                inner.fields
+                if isinstance(inner, Struct) and is_merged
+                else (Field(member, 0, inner),)
+            )
+            fields += (part._replace(offset=offset + part.offset) for part in parts)
         if len({field.name for field in fields}) < len(fields):
-            return CType(name, Kind.OPAQUE, size, reason="a field hides one of a base class")
+            return Opaque(name, size, 1, "a field hides one of a base class")
         alignment = max((field.type.alignment for field in fields), default=1)
         if any(field.offset % field.type.alignment for field in fields) or size % alignment:
             alignment = 1  # It is packed.
-        struct = CType(name, Kind.STRUCT, size, alignment, tuple(fields))
-        is_pair = (
-            [part.size for _, part in struct.scalars()] == [size // 2] * 2
-            if _COMPLEX.fullmatch(name)
-            else False
-        )
-        return as_complex(struct) if is_pair else struct
+        part = BUILT_IN[match[1]] if (match := _COMPLEX.fullmatch(name)) else None
+        if isinstance(part, Scalar) and size == 2 * part.size:
+            return complex_of(name, part, alignment)
+        return Struct(name, size, alignment, tuple(fields))
 
 
-def _array(element: CType, shape: list[int | None]) -> CType:
-    if element.kind is Kind.OPAQUE:
-        return element
-    name = element.name
-    for axis in reversed(range(len(shape))):
-        count = shape[axis] or 0
-        element = CType(
-            name + "".join(f"[{length}]" for length in shape[axis:]),
-            Kind.ARRAY,
-            count * element.size,
-            element.alignment,
-            element=element,
-            count=count,
-        )
-    return element
+def _shown(name: str | None) -> str:
+    """Before CUDA 13, the name of a struct is mangled."""
+    return display_name(name) if name and name.startswith("_Z") else name or "?"
 
 
-class DebugParameter(NamedTuple):
-    type: CType
-    is_grid_constant: bool
+def _why_no_field(member: str | None, type_: Type, bits: int | None) -> str | None:
+    if bits:
+        return f'"{member}" is a bit field'
+    if member and member.startswith(_VIRTUAL):
+        return "it has virtual functions or bases"
+    if isinstance(type_, Opaque):
+        place = f'its field "{member}"' if member else "an unnamed member"
+        return f"{place} cannot be described: {type_.reason}"
+    return None

@@ -5,25 +5,15 @@ from __future__ import annotations
 import inspect
 import keyword
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
-from .._errors import ArgumentError, ArgumentWarning, warn_at_caller
-from .c_types import (
-    COMPLEX_TYPEDEF,
-    INTEGERS,
-    SCALARS,
-    CType,
-    Kind,
-    as_complex,
-    pointer_to,
-    scalar,
-    type_named,
-)
+from .._errors import ArgumentError
+from .built_in import COMPLEX_TYPEDEF, pointer_to_unread, type_named
 from .debug_info import DebugParameter
 from .declarations import parameter_name
+from .model import Kind, Opaque, Pointer, Scalar, Struct, Type, Unread, pointer_to, scalar
 from .names import signature_of
 from .ptx import PtxParameter
 
@@ -42,17 +32,14 @@ class Layouts(Protocol):
 @dataclass
 class Parameter:
     name: str
-    type: CType  # As far as its name tells.
+    offset: int  # Among the parameters that a caller gives.
+    type: Type  # As far as its name tells. Its size is always right.
     declaration: str
     ptx: PtxParameter
     is_named: bool
 
 
 class Signature:
-    # `python -m pycuda_coop check` sets these.
-    on_warning: Callable[[str], None] | None = None
-    issues_warnings = True
-
     def __init__(
         self,
         symbol: str,
@@ -62,8 +49,6 @@ class Signature:
         layouts: Layouts,
     ) -> None:
         self._symbol, self._layouts = symbol, layouts
-        self._has_c_linkage = "_Z" not in symbol
-        self._warned: set[object] = set()
         self.name = signature_of(symbol).name
         types, count = signature_of(cpp_symbol).parameters or (), len(in_ptx)
         self.parameters: list[Parameter] = []
@@ -78,11 +63,15 @@ class Signature:
             name = parameter_name(declaration)
             type_ = _first_guess(type_name, declaration, ptx)
             self.parameters.append(
-                Parameter(name or f"arg{index}", type_, declaration, ptx, name is not None)
+                Parameter(name or f"arg{index}", 0, type_, declaration, ptx, name is not None)
             )
         self.only_checks_stop = bool(count) and self.parameters[0].type.name == _STOP_ONLY
         self.has_grid = self._has_grid_first() or self.only_checks_stop
         del self.parameters[: self.has_grid]  # The launcher supplies it.
+        end = 0
+        for parameter in self.parameters:
+            parameter.offset = end + -end % parameter.ptx.alignment
+            end = parameter.offset + parameter.ptx.size
 
     def _has_grid_first(self) -> bool:
         for index, parameter in enumerate(self.parameters):
@@ -98,36 +87,24 @@ class Signature:
         found = self._layouts.parameters(self._symbol, 1 + len(self.parameters))
         return not isinstance(found, str) and found[0].is_grid_constant
 
-    def native_types(self) -> list[tuple[str, int, int, bool, bool]]:
-        """The fields of ParameterType in kernel.hpp."""
-        rows = []
-        for parameter in self.parameters:
-            type_, ptx = self.scalar_type(parameter.type), parameter.ptx
-            category = type_.kind.value if type_.kind in SCALARS else "compound"
-            # Before these two types were known, an integer of their size was their bits.
-            takes_bits = type_.kind is Kind.BFLOAT16 or (self._has_c_linkage and ptx.size == 2)
-            is_pair = type_.is_complex or type_.name in ("float2", "double2")
-            rows.append((category, ptx.size, ptx.alignment, takes_bits, is_pair))
-        return rows
-
-    def scalar_type(self, type_: CType) -> CType:
-        """The integers of an extern "C" kernel take both the signed and the unsigned range."""
-        loose = self._has_c_linkage and type_.kind in INTEGERS
-        return replace(type_, kind=Kind.INTEGER) if loose else type_
-
-    def full_type(self, index: int) -> CType:
+    def full_type(self, index: int) -> Type:
         """Compiles again, unless the type's name has told all."""
         known = self.parameters[index].type
-        innermost = known.element if known.kind is Kind.POINTER and known.element else known
-        if innermost.kind is not Kind.UNRESOLVED:
+        innermost = known.to if isinstance(known, Pointer) else known
+        is_guess = isinstance(known, Scalar) and known.kind is Kind.UNKNOWN_SIGN
+        if not is_guess and not isinstance(innermost, Unread):
             return known
-        if isinstance(self._debug, str):
-            opaque = CType(innermost.name, Kind.OPAQUE, reason=self._debug)
-            return opaque if innermost is known else replace(known, element=opaque)
-        found = self._debug[index].type
-        if found.kind is not Kind.OPAQUE and found.size != self.parameters[index].ptx.size:
-            return CType(known.name, Kind.OPAQUE, reason="it has another size under -G")
-        return replace(found, name=known.name) if known.name else found
+        found = self._debug if isinstance(self._debug, str) else self._debug[index].type
+        if isinstance(found, Type) and found.size == known.size:
+            return replace(found, name=known.name) if known.name else found
+        if isinstance(found, Opaque):
+            return replace(found, name=known.name, size=known.size)
+        reason = found if isinstance(found, str) else "it has another size under -G"
+        if isinstance(known, Pointer):
+            return pointer_to(
+                known.name, lambda: Unread(innermost.name, 0, 1, reason), known.is_const
+            )
+        return known if is_guess else Unread(known.name, known.size, known.alignment, reason)
 
     @cached_property
     def _debug(self) -> list[DebugParameter] | str:
@@ -140,23 +117,12 @@ class Signature:
         shown = f"{parameter.type} {parameter.name if parameter.is_named else ''}".strip()
         return f'parameter {index} of "{self.name}"' + (f" ({shown})" if shown else "")
 
-    def warn(self, index: int, problem: str) -> None:
-        """Once for each parameter and problem, unless warnings are errors."""
-        if (index, problem) in self._warned:
-            return
-        message = f"{self.subject(index)}: {problem}"
-        if self.on_warning:
-            self.on_warning(message)
-        if self.issues_warnings:
-            warn_at_caller(message, ArgumentWarning)
-        self._warned.add((index, problem))
-
     def _shown_type(self, index: int) -> str:
         parameter = self.parameters[index]
         name = parameter.type.name or self.full_type(index).name
-        if parameter.type.kind is Kind.POINTER and "__restrict__" in parameter.declaration:
+        if isinstance(parameter.type, Pointer) and "__restrict__" in parameter.declaration:
             name += " __restrict__"
-        if parameter.type.kind in SCALARS:
+        if isinstance(parameter.type, Scalar | Pointer):
             # PTX passes only these as arrays, and the 16-bit floats, which are structs.
             is_grid_constant = parameter.ptx.is_array and parameter.ptx.size != 2
         else:
@@ -186,16 +152,17 @@ class Signature:
         return f"{self.name}({', '.join(shown)})"
 
 
-def _first_guess(name: str, declaration: str, ptx: PtxParameter) -> CType:
+def _first_guess(name: str, declaration: str, ptx: PtxParameter) -> Type:
     type_ = type_named(name)
-    if type_.kind is Kind.UNRESOLVED or type_.size != ptx.size:
+    if isinstance(type_, Unread) or type_.size != ptx.size:
         # An enumeration, or a type that depends on a template's arguments.
         if ptx.size == 8 and "*" in declaration:
-            return replace(pointer_to(CType(name, Kind.UNRESOLVED), False), name=name)
+            return pointer_to_unread(name, False)
         if ptx.letter == "f" and ptx.size > 1:
             return scalar(name, Kind.FLOATING, ptx.size)
         if ptx.letter in "us":  # Plain bits may be a float.
-            return scalar(name, Kind.INTEGER, ptx.size)
-        return CType(name, Kind.UNRESOLVED)
-    is_complex = type_.name in ("float2", "double2") and COMPLEX_TYPEDEF.search(declaration)
-    return as_complex(type_) if is_complex else type_
+            return scalar(name, Kind.UNKNOWN_SIGN, ptx.size)
+        return Unread(name, ptx.size, ptx.alignment)
+    if isinstance(type_, Struct) and COMPLEX_TYPEDEF.search(declaration):
+        return replace(type_, is_complex=type_.name in ("float2", "double2"))
+    return type_

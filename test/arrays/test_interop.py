@@ -75,7 +75,7 @@ def test_array_with_an_index_is_an_array_only_for_p(recorder):
     for format in ("PP", "Pl"):
         ECHO["float *"].prepare(format).prepared_call(1, 1, None, Tensor())
     values = [launch.parameters[1] for launch in recorder.take_launches()]
-    assert values == [as_bytes(np.int64(4096)), as_bytes(np.int64(5))]
+    assert values == [as_bytes(np.int64(1 << 40)), as_bytes(np.int64(5))]
 
 
 @pytest.mark.parametrize("form", ["__call__", "prepared_async_call"])

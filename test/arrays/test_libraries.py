@@ -1,9 +1,11 @@
 """Each library's reader and streams, with stand-ins. The real ones are tested in gpu/."""
 
+import abc
 import sys
 import threading
 import time
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ from stand_ins import (
     interface_array,
 )
 
-from pycuda_coop import AccessPolicyWindow, ArgumentError, ArgumentWarning, capture
+from pycuda_coop import AccessPolicyWindow, ArgumentError, capture
 
 pytestmark = pytest.mark.recording
 SEVEN = np.int32(7)
@@ -75,23 +77,26 @@ def test_address(recorder, kind, form):
     ],
 )
 def test_checks(kind, array, message):
-    with pytest.warns(ArgumentWarning, match=message):
+    with pytest.raises(ArgumentError, match=message):
         ECHOES["const float *"](None, kind(array), block=1)
 
 
 @pytest.mark.parametrize("kind", [Tensor, OldTensor])
 @pytest.mark.parametrize("flag", ["conjugate", "negative"])
 def test_pending_view(kind, flag):
-    array, kernel = kind(np.zeros(2, np.complex64)), ECHOES["const float2 *"]
+    """Only the imaginary part of a conjugate can be negated."""
+    numbers = np.zeros(2, np.complex64)
+    array = kind(numbers if flag == "conjugate" else numbers.imag[1:])
+    kernel = ECHOES["const float *"]
     kernel(None, array, block=1)
     setattr(array, flag, True)
-    with pytest.warns(ArgumentWarning, match="resolve_conj"):
+    with pytest.raises(ArgumentError, match="resolve_conj"):
         kernel(None, array, block=1)
 
 
 @pytest.mark.parametrize("kind", [Exchanged, CuPyArray])
 def test_array_on_another_device(kind):
-    with pytest.warns(ArgumentWarning, match="on device 1, which this context cannot reach"):
+    with pytest.raises(ArgumentError, match="on device 1, which this context cannot reach"):
         ECHOES["float *"](None, kind(floats(), (2, 1)), block=1)
     peer, memory = kind(floats(), (2, 1)), drv.mem_alloc(16)
     peer.array = np.frombuffer(memory.as_buffer(16), np.float32)
@@ -204,8 +209,35 @@ def test_jax_array_is_held_until_the_kernel_has_ended(recorder):
         del array
         assert buffer() is not None
     eventually(lambda: buffer() is None)
-    with pytest.warns(ArgumentWarning, match="read-only"):
+    with pytest.raises(ArgumentError, match="read-only"):
         ECHOES["float *"](None, JaxArray(floats()), block=1)
+
+
+def test_jax_array_with_a_virtual_base(monkeypatch):
+    """As in JAX 0.5."""
+
+    class Array(abc.ABC):  # noqa: B024
+        pass
+
+    class Registered(JaxArray):
+        pass
+
+    Array.register(Registered)
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(Array=Array))
+    array = Registered(floats())
+    ECHOES["const float *"](None, array, block=1)
+    assert array.is_ready
+
+
+@pytest.mark.parametrize("checks", [True, False])
+@pytest.mark.parametrize("address", [0, 16, 10**8])
+def test_array_with_no_memory(address, checks):
+    kernel = ECHOES["const float *"]
+    kernel.check_arrays = checks
+    kernel(None, interface_array(typestr="<f4"), block=1)
+    kernel(None, interface_array(typestr="<f4", data=(0, False), shape=(0,)), block=1)
+    with pytest.raises(ArgumentError, match="no memory"):
+        kernel(None, interface_array(typestr="<f4", data=(address, False)), block=1)
 
 
 def test_jax_exports_never_overlap_each_other_or_a_release(recorder):

@@ -64,7 +64,7 @@ def stage(name, source, target, is_dependent=True):
             "a=np.int32(i + 3)",
             r"\(float a\): it got np.int32\(3\), .* as 4.2039e-45. Pass an np.float32",
         ),
-        ("x=np.int32(100)", "as an address. Pass a device array"),
+        ("x=np.int32(100)", "no memory has the address 100. Pass a device array"),
         ("flags=np.float32(i)", "is no integer. Pass an np.uint32"),
         ("step=np.zeros(1, [('dt', 'f4'), ('n', 'i4')])", r"\(Step step\).*get_dtype"),
     ],
@@ -152,7 +152,7 @@ def test_our_own_source_module(tmp_path):
     """
     result = check(tmp_path, program)
     assert "array of float64" in the_finding(result)
-    assert result.stderr.count("float64") == 1
+    assert result.stderr.count("pycuda_coop check: /") == 1
 
 
 def test_grid_sync_in_a_plain_launch(tmp_path):

@@ -4,7 +4,6 @@ import collections
 import ctypes
 import functools
 import gc
-import warnings
 import weakref
 
 import numpy as np
@@ -12,9 +11,9 @@ import pytest
 from kernels import Echoes, received
 from pycuda import driver as drv
 from pycuda import gpuarray
-from stand_ins import interface_array
+from stand_ins import ADDRESS, interface_array
 
-from pycuda_coop import ArgumentError, ArgumentWarning, SourceModule, UnsupportedError, capture
+from pycuda_coop import ArgumentError, SourceModule, UnsupportedError, capture
 
 TYPES = """
 #include <cuComplex.h>
@@ -129,9 +128,9 @@ def test_pointer_fields():
         (array, array.ptr),
         (array[1:], array.ptr + 4),
         (array.gpudata, array.ptr),
-        (interface_array(typestr="<f4"), 4096),
+        (interface_array(typestr="<f4"), ADDRESS),
         (None, 0),
-        (np.uintp(64), 64),
+        (np.uintp(2**20), 2**20),
     ]:
         assert arrived("Masked", {"id": 1, "mask": mask}).item() == (1, address)
     pointer = ctypes.cast(4096, ctypes.POINTER(ctypes.c_float))
@@ -165,7 +164,7 @@ def test_a_graph_holds_a_pointer_fields_array():
         ("Alias", PARAMS | {"table": [[1, 2, 3], [4, 5, 1e39]]}, r'field "table\[1\]\[2\]"'),
         ("Alias", PARAMS | {"table": np.zeros(6)}, 'field "table" takes 2 values, and got 6'),
         ("Alias", PARAMS | {"tag": b"long"}, 'field "tag" .* got 4 bytes'),
-        ("Masked", (1, np.zeros(4)), 'field "mask" .* no device array'),
+        ("Masked", (1, np.zeros(4)), 'field "mask" .* in host memory'),
         ("Masked", (1, [1.0]), 'field "mask" .* no device array'),
         ("Masked", (-1, None), 'field "id" .* outside its range'),
         ("HasUnion", {"n": 1, "either": 2}, "it is a union. Pass .* 8 bytes"),
@@ -181,15 +180,56 @@ def test_bad_value_names_the_field(name, value, message):
     ("dtype", "message"),
     [("i4,f8", "double at byte 8.*align=True"), (np.dtype("f4,f8", align=True), "int at byte 0")],
 )
-def test_doubtful_record_warns_once_and_goes_as_bytes(dtype, message):
-    record, kernel = np.array((3, 0.1), dtype), ECHOES["Step"]
+def test_record_that_would_be_misread(dtype, message):
+    kernel = ECHOES["Step"]
     for _ in range(2):
-        with warnings.catch_warnings(), pytest.raises(ArgumentWarning):
-            kernel(None, record, block=1)
-    with pytest.warns(ArgumentWarning, match=message) as caught:
-        sent = [arrived("Step", record, kernel) for _ in range(2)]
-    assert [warning.filename for warning in caught] == [__file__]
-    assert sent[0].tobytes().startswith(record.tobytes()[:4])
+        with pytest.raises(ArgumentError, match=message):
+            kernel(None, np.array((3, 0.1), dtype), block=1)
+
+
+def test_one_record_after_an_array_of_them():
+    kernel, dtype = ECHOES["Step"], np.dtype([("dt", "f4"), ("n", "i4")])
+    with pytest.raises(ArgumentError, match="host array"):
+        kernel(None, np.zeros(2, dtype), block=1)
+    assert arrived("Step", np.array([(0.5, 3)], dtype), kernel).item() == (3, 0.5)
+
+
+def test_host_array_of_integers_for_pointers():
+    module = SourceModule("struct S { float *x; long n; }; __global__ void k(S s) {}")
+    module.get_function("k")(np.int64([2**40, 5]), block=1)
+
+
+@pytest.mark.parametrize("first", ["A", "B"])
+def test_structs_that_refer_to_each_other(first):
+    module = SourceModule("""
+    struct B; struct A { B *b; }; struct B { A a; float f; };
+    __global__ void k(A a, B b) {}""")
+    module.get_dtype(first)
+    kernel = module.get_function("k")
+    kernel((None,), {"a": (None,), "f": 1}, block=1)
+    with pytest.raises(ArgumentError, match="float at byte 8"):
+        kernel((None,), np.zeros((), np.dtype("u8, i4", align=True)), block=1)
+
+
+def test_names_beyond_ascii():
+    module = SourceModule("""
+    struct S { int größe; float 长度; int v_u2000; };
+    __global__ void k(S s) {}""")
+    assert module.get_dtype("S").names == ("größe", "长度", "v_u2000")
+    module.get_function("k")({"größe": 1, "长度": 2, "v_u2000": 3}, block=1)
+
+
+def test_list_that_an_item_empties():
+    class Emptying(int):
+        def __float__(self):
+            values.clear()
+            return 1.0
+
+    kernel = pairs().get_function("pair")
+    for _ in range(2):
+        values = [Emptying(1), 2]
+        with pytest.raises(ArgumentError):
+            kernel(values, block=1)
 
 
 def test_what_cannot_be_described_goes_by_size():
@@ -227,11 +267,16 @@ def test_source_that_does_not_compile_with_debug_information():
     #error only optimized
     #endif
     struct Step { int n; double dt; };
-    __global__ void k(Step step) {}""").get_function("k")
-    kernel(np.array((3, 0.1), STEP), block=1)
-    assert repr(kernel) == "<kernel k(Step step)>"
-    with pytest.raises(ArgumentError, match=r"(?s)-G.*only optimized"):
-        kernel((3, 0.1), block=1)
+    __global__ void k(Step step, Step *steps) {}""").get_function("k")
+    kernel(np.void(bytes(16)), drv.mem_alloc(16), block=1)
+    assert repr(kernel) == "<kernel k(Step step, Step* steps)>"
+    for arguments in [
+        ((3, 0.1), None),
+        (np.array((3, 0.1), STEP), None),
+        (np.void(bytes(16)), gpuarray.empty(1, STEP)),
+    ]:
+        with pytest.raises(ArgumentError, match=r"(?s)-G.*only optimized"):
+            kernel(*arguments, block=1)
 
 
 @functools.cache
@@ -251,27 +296,20 @@ def pairs():
 def test_array_for_a_value_of_a_pointers_size(name):
     kernel, x = pairs().get_function(name), gpuarray.zeros(2, np.float32)
     for _ in range(2):
-        with pytest.raises(ArgumentWarning, match="goes by value, and got an address"):
+        with pytest.raises(ArgumentError, match="goes by value, and got an address"):
             kernel(x, block=1)
     pairs().get_function("handle")(x, block=1)
 
 
 def test_fields_in_another_order():
     swapped = np.zeros(1, [("b", "f4"), ("a", "f4")])
-    with pytest.raises(ArgumentWarning, match='"a" at byte 0, and the record at byte 4'):
+    with pytest.raises(ArgumentError, match='"a" at byte 0, and the record at byte 4'):
         pairs().get_function("pair")(swapped[0], block=1)
-    with pytest.raises(ArgumentWarning, match=r'get_dtype\("Pair"\)'):
+    with pytest.raises(ArgumentError, match=r'get_dtype\("Pair"\)'):
         pairs().get_function("arrays")(gpuarray.to_gpu(swapped), None, block=1)
 
 
 def test_array_of_records_without_padding():
     unpadded = gpuarray.empty(1, np.dtype([("id", "i4"), ("mass", "f8")]))
-    with pytest.raises(ArgumentWarning, match="has 16 bytes where this dtype has 12"):
+    with pytest.raises(ArgumentError, match="has 16 bytes where this dtype has 12"):
         pairs().get_function("arrays")(None, unpadded, block=1)
-
-
-@pytest.mark.parametrize("name", ["pair", "vector"])
-def test_format_for_the_fields(name):
-    pairs().get_function(name).prepare("2f")
-    with pytest.raises(ArgumentWarning, match=r'its float at byte 4 bits .* with "f"'):
-        pairs().get_function(name).prepare("fi")

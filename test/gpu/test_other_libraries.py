@@ -1,6 +1,8 @@
 import functools
 import os
+import re
 import resource
+import warnings
 import weakref
 
 import numpy as np
@@ -9,7 +11,7 @@ from kernels import call, eventually, small
 from pycuda import driver as drv
 from pycuda import gpuarray
 
-from pycuda_coop import AccessPolicyWindow, ArgumentError, ArgumentWarning, SourceModule, capture
+from pycuda_coop import AccessPolicyWindow, ArgumentError, SourceModule, capture
 
 SLOW = """
 extern "C" __global__ void slow_store(int *out, int value) {
@@ -224,16 +226,69 @@ def test_unusual_tensors(reader):
         (values.double(), "float64"),
         (values.repeat(2)[::2], "C-contiguous"),
         (values.to(torch.complex64).conj(), "conjugation"),
-        (values._neg_view(), "negation"),
+        (values.to(torch.complex64).conj().imag, "negation"),
+        (values.to(torch.complex64).conj().imag[1:], "negation"),
     ]:
-        with pytest.raises(ArgumentWarning, match=message):
+        with pytest.raises(ArgumentError, match=message):
             typed("widen<float>")(tensor, out, block=1)
+
+
+@pytest.mark.parametrize("checks", [True, False])
+def test_tensors_with_no_memory(checks):
+    torch = pytest.importorskip("torch")
+    from torch._subclasses import FakeTensorMode
+
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *_):
+            return NotImplemented
+
+    with FakeTensorMode():
+        fake = torch.empty(10**6, device="cuda")
+        fake_views = [fake, fake[4:], fake[500_000:]]
+    emptied, out = torch.ones(8, device="cuda"), torch.zeros(2, device="cuda")
+    emptied_view = emptied[4:]
+    emptied.untyped_storage().resize_(0)
+    wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (8,), device="cuda")
+    kernel = typed("widen<float>")
+    kernel.check_arrays = checks
+    kernel(out, out, block=2)
+    for tensor in (*fake_views, wrapper, emptied, emptied_view):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTorch warns of any use of a fake tensor's address.
+            with pytest.raises(ArgumentError, match="no memory"):
+                kernel(tensor, out, block=1)
+    kernel(out, out, block=2)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_remedies_work(library):
+    """The message has an expression in x, whose result is taken."""
+    module = pytest.importorskip(library)
+    is_torch, values = library == "torch", np.arange(1.0, 7).reshape(2, 3)
+    on_gpu = (lambda a: module.tensor(a, device="cuda")) if is_torch else module.asarray
+    floats, out = on_gpu(values.astype("f4")), gpuarray.zeros(2, "f4")
+    for x in (on_gpu(values), floats[:, :2], floats.T, on_gpu(values.astype("f4").view("u1"))):
+        with pytest.raises(ArgumentError) as caught:
+            typed("widen<float>")(x, out, block=2)
+        remedy = re.search(r"x\.T\b|x\.\w+\([\w.]*\)|cupy\.\w+\(x\)", str(caught.value))[0]
+        typed("widen<float>")(
+            eval(remedy, {"x": x, "np": np, library: module}), out.fill(0), block=2
+        )
+        assert out.get().tolist() == [1, 2]
+
+
+def test_other_kind_of_8_bit_float():
+    torch = pytest.importorskip("torch")
+    values = torch.ones(2, device="cuda")
+    with pytest.raises(ArgumentError, match="float8_e5m2"):
+        typed("widen<__nv_fp8_e4m3>")(values.to(torch.float8_e5m2), values, block=2)
 
 
 def test_cupy_arrays_are_checked():
     cupy = pytest.importorskip("cupy")
     for array, message in [(cupy.zeros(2), "float64"), (cupy.zeros(4, "f4")[::2], "C-contiguous")]:
-        with pytest.raises(ArgumentWarning, match=message):
+        with pytest.raises(ArgumentError, match=message):
             typed("slow_add")(array, 1, block=1)
 
 

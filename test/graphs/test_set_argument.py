@@ -10,7 +10,7 @@ from kernels import Index, as_bytes, call, eventually, small
 from pycuda import _pvt_struct, gpuarray, tools
 from pycuda import driver as drv
 
-from pycuda_coop import ArgumentError, ArgumentWarning, SourceModule, capture
+from pycuda_coop import ArgumentError, SourceModule, capture
 
 SEVEN = np.int32(7)
 
@@ -93,9 +93,8 @@ def test_refused_value_changes_nothing(recorder, make, index, value, error, mess
 
 def test_arrays_are_checked():
     graph = typed_graph()
-    with pytest.warns(ArgumentWarning, match="float64") as caught:
+    with pytest.raises(ArgumentError, match="float64"):
         graph.nodes[0].set_argument(0, gpuarray.empty(4, np.float64))
-    assert caught[0].filename == __file__
 
 
 def test_failure_in_the_driver_changes_nothing(recorder):

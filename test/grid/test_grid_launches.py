@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import struct
 from contextlib import ExitStack
 
@@ -9,13 +10,12 @@ import numpy as np
 import pytest
 from harness import run_script
 from kernels import FORMS, call, foreign_capture, pycuda_alone
+from pycuda import compiler, gpuarray
 from pycuda import driver as drv
-from pycuda import gpuarray
 from recorded_grids import BARRIER, HEADER, grid_of, is_zeroed, kernel, launched, module, words
 
 from pycuda_coop import (
     ArgumentError,
-    ArgumentWarning,
     GridTooLargeError,
     LaunchConfig,
     SourceModule,
@@ -51,7 +51,7 @@ def test_signature_and_checks_count_as_the_caller_does(recorder):
     assert list(inspect.signature(stepper).parameters) == ["tag", "step", "x", "kwargs"]
     stepper(1, {"n": 2, "dt": 0.5}, None, block=1)
     assert recorder.take_launch().parameters[2] == struct.pack("id", 2, 0.5)
-    with pytest.raises(ArgumentWarning, match="parameter 2 of"):
+    with pytest.raises(ArgumentError, match="parameter 2 of"):
         stepper(1, (2, 0.5), gpuarray.zeros(1, np.float64), block=1)
     with pytest.raises(ArgumentError, match="takes 3 arguments, and got 2"):
         stepper(1, (2, 0.5), block=1)
@@ -101,13 +101,12 @@ def test_room_for_sync_with_in_a_device_function(recorder):
 
 
 def test_room_for_a_grid_that_counts_clusters(recorder):
-    source = """#if __CUDACC_VER_MAJOR__ >= 13
+    source = """
     __global__ void __block_size__((32, 1, 1), (2, 2, 1)) k(Grid g, double *x) { *x = g.sum(*x); }
-    #endif"""
-    try:
-        function = SourceModule(HEADER + source).get_function("k")
-    except drv.LogicError:
+    """
+    if int(re.search(r"release (\d+)", compiler.get_nvcc_version("nvcc"))[1]) < 13:
         pytest.skip("needs nvcc 13")
+    function = SourceModule(HEADER + source).get_function("k")
     function(None, block=32, grid=50)
     assert grid_of(recorder.take_launch()).half >= 200 * 8
 

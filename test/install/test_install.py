@@ -14,11 +14,15 @@ import pycuda_coop
 
 def test_uninstall_restores_pycuda_exactly():
     run_script("""
-        from pycuda import driver as drv
-        owners = (drv.Function, drv.Context, drv.device_attribute, drv.function_attribute)
+        from pycuda import _driver, compiler, driver as drv, gpuarray
+        modules = [_driver, compiler, drv, gpuarray]
+        classes = {each for m in modules for each in vars(m).values() if isinstance(each, type)}
+        owners = [*modules, *classes]
         before = [dict(vars(owner)) for owner in owners]
         import pycuda_coop
         pycuda_coop.install()
+        changes = drv.Function._pycuda_coop_undo
+        assert all(any(owner is each for each in owners) for owner, _, _ in changes)
         assert [dict(vars(owner)) for owner in owners] != before
         pycuda_coop.uninstall()
         pycuda_coop.uninstall()
@@ -109,43 +113,6 @@ def test_unknown_layout_is_refused_by_name(disguise):
     """)
 
 
-@pytest.mark.parametrize(
-    "disguise",
-    [
-        "drv.Stream.handle = property(lambda self: 12345)",
-        "drv.Function.get_attribute = lambda self, attribute: 12345",
-    ],
-)
-def test_unknown_layout_leaves_plain_launches_to_pycuda(disguise):
-    run_script(f"""
-        import warnings, numpy as np, pycuda.autoinit, pycuda.driver as drv, pycuda_coop, pytest
-        from kernels import ONE, Echoes, received
-        {disguise}
-        echo, stream = Echoes(["int"])["int"].prepare("Pi"), drv.Stream()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for launch in (
-                lambda out: echo(out, np.int32(7), block=ONE, grid=(1,), stream=stream),
-                lambda out: echo.prepared_async_call(ONE, ONE, stream, out, 7, shared_size=8),
-            ):
-                assert received(launch, 4) == np.int32(7).tobytes()
-        (warning,) = [each for each in caught if "through PyCUDA" in str(each.message)]
-        assert warning.filename == "<string>"
-        out = drv.mem_alloc(4)
-        for beyond in (
-            lambda: echo(out, np.int32(7), block=ONE, stream=stream, cooperative=True),
-            lambda: echo(None, np.int32(7), block=ONE, stream=stream),
-            lambda: echo.prepared_async_call("max", ONE, stream, out, 7),
-            lambda: echo.get_max_cooperative_grid_size(1, stream=stream),
-            lambda: Echoes(["float"], typed=True)["float"](
-                out, np.int32(7), block=ONE, stream=stream
-            ),
-        ):
-            with pytest.raises(pycuda_coop.UnsupportedError, match="lays out"):
-                beyond()
-    """)
-
-
 def test_pycuda_that_is_not_built_with_boost():
     run_script("""
         import enum, pycuda.autoinit, pycuda.driver as drv, pytest
@@ -153,11 +120,10 @@ def test_pycuda_that_is_not_built_with_boost():
             __call__ = prepared_call = prepared_timed_call = lambda *_, **__: "theirs"
             prepare = prepared_async_call = set_attribute = set_cache_config = __call__
         drv.Function, drv.device_attribute = Function, enum.IntEnum("device_attribute", "WARP_SIZE")
-        import pycuda_coop
-        with pytest.warns(UserWarning, match="through PyCUDA"):
-            assert Function()(block=(1, 1, 1)) == "theirs"
-        with pytest.raises(pycuda_coop.UnsupportedError):
-            Function()(block=(1, 1, 1), cooperative=True)
+        members = dict(vars(Function))
+        with pytest.warns(UserWarning, match="is not installed") as caught:
+            import pycuda_coop
+        assert (len(caught), dict(vars(Function))) == (1, members)
     """)
 
 

@@ -109,7 +109,7 @@ def test_known_types_give_the_count_on_cuda_11_8():
         + """
         store = pycuda_coop.SourceModule(small_source()).get_function("store")
         for form in FORMS:
-            with pytest.raises(pycuda_coop.ArgumentError, match="takes 2 arguments, and got 1"):
+            with pytest.raises(pycuda_coop.ArgumentError, match="takes 2 arguments, and .* 1"):
                 call(store, form, None, format="P", cooperative=True)
         """,
         driver="11.8",

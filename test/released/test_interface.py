@@ -115,21 +115,6 @@ def test_fields():
         assert [name for name in names.split() if not hasattr(instance, name)] == []
 
 
-def test_capture_and_update_are_also_decorators():
-    kernel = small("nothing")
-    with pycuda_coop.capture() as graph:
-        pass
-
-    @graph.update()
-    def record(count):
-        for _ in range(count):
-            kernel(block=1)
-
-    for count in (2, 3):
-        record(count)
-        assert len(graph.nodes) == count
-
-
 def test_header():
     assert Path(pycuda_coop.get_include(), "pycuda_coop.cuh").is_file()
     module = pycuda_coop.SourceModule("""

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ... import _native
-from ..._arguments.array_checks import is_misread
-from ..._arguments.formats import check_format, misreadings
+from ..._arguments.dtypes import to_numpy
+from ..._arguments.formats import code_for, keeps_value, sample_of
+from ..._arguments.judge import judge
+from ..._arguments.layouts import leaf_at
+from ..._arguments.verdicts import Refuse
 from ..._errors import ArgumentError
-from ..._signatures.c_types import INTEGERS, SCALARS, Kind
+from ..._format import FormatItem, parse_format
+from ..._signatures.model import Kind, Pointer, Scalar, Type
 from ..._signatures.signatures import Signature
 from .findings import Findings
 
@@ -25,42 +30,72 @@ class ArgumentChecks:
     def check(
         self, function: Any, format: Any, arguments: tuple[Any, ...], values: list[bytes]
     ) -> None:
-        if format is not None and format not in self._formats:
-            self._formats.add(format)
-            check_format(self._signature, format)
+        if format is not None:
+            self._check_format(format, is_prepared=True)
         if len(arguments) != len(self._signature.parameters):
-            if format is None:
-                self._check_as_packed(arguments)
+            # Several numbers may fill one struct or vector.
+            if format is None and not any(isinstance(a, np.ndarray | np.void) for a in arguments):
+                codes = (a.dtype.char if isinstance(a, np.generic) else "P" for a in arguments)
+                self._check_format("".join(codes), is_prepared=False)
             return
         self._typed.check_arrays = function.check_arrays
         for index, argument in enumerate(arguments):
             try:
                 meant = _native.pack_argument(self._typed, format, arguments, index)
             except ArgumentError as error:
-                if not self._is_integer_for_integer(index, argument):
-                    self._add(index, str(error))
+                refusal = error.refusal
+                if refusal and not refusal.may_be_meant:
+                    is_number = isinstance(argument, np.number)
+                    self._add(index, refusal.problem, "" if is_number else refusal.remedy)
                 continue
             if format is None and values:
                 self._check_value(index, argument, meant, values[index])
 
-    def _check_as_packed(self, arguments: tuple[Any, ...]) -> None:
-        """Several numbers may fill one struct or vector."""
-        if any(isinstance(each, np.ndarray | np.void) for each in arguments):
+    def _check_format(self, format: Any, *, is_prepared: bool) -> None:
+        if (format, is_prepared) in self._formats:
             return
-        format = "".join(a.dtype.char if isinstance(a, np.generic) else "P" for a in arguments)
-        if format in self._formats:
+        self._formats.add((format, is_prepared))
+        for index, item, wanted, place in self._destinations(parse_format(format)):
+            verdict = judge(sample_of(item), wanted)
+            if keeps_value(item, verdict, wanted) or (
+                isinstance(verdict, Refuse) and verdict.may_be_meant
+            ):
+                continue
+            given, remedy = f'the format "{item.code}"', f'Prepare it with "{code_for(wanted)}".'
+            if not is_prepared:
+                given = "a device array" if item.code == "P" else f"an np.{np.dtype(item.code)}"
+                remedy = _remedy_for(wanted)
+            problem = f"{self._signature.subject(index)}: {place} gets the bits of {given}"
+            self._add(index, problem, remedy)
+
+    def _destinations(
+        self, items: tuple[FormatItem, ...]
+    ) -> Iterator[tuple[int, FormatItem, Type, str]]:
+        """The parameter that each item of a format goes to, and the part of it."""
+        signature, parameters = self._signature, self._signature.parameters
+        if len(items) == len(parameters) and all(
+            isinstance(parameter.type, Scalar | Pointer) or item.size == parameter.type.size
+            for parameter, item in zip(parameters, items, strict=True)
+        ):
+            for index, item in enumerate(items):
+                if item.code != "s":
+                    yield index, item, signature.full_type(index), "it"
             return
-        self._formats.add(format)
-        for index, code, wanted, field in misreadings(self._signature, format):
-            given, needed = (
-                "device array" if each == "P" else f"np.{np.dtype(each)}" for each in (code, wanted)
-            )
-            place = f"its {field}" if field else "it"
-            self._add(
-                index,
-                f"{self._signature.subject(index)}: {place} gets the bits of the {given} in that "
-                f"place. Pass the {needed} that it needs",
-            )
+        # Several values fill one parameter, or the reverse, so they go by their offsets.
+        for index, parameter in enumerate(parameters):
+            for item in items:
+                offset = item.offset - parameter.offset
+                if not 0 <= offset < parameter.type.size:
+                    continue
+                leaf = leaf_at(signature.full_type(index), offset)
+                if leaf and (leaf.offset, leaf.type.size) == (offset, item.size):
+                    is_whole = item.size == parameter.type.size
+                    yield (
+                        index,
+                        item,
+                        leaf.type,
+                        "it" if is_whole else f"its {leaf.type} at byte {offset}",
+                    )
 
     def _check_value(self, index: int, argument: Any, meant: bytes, sent: bytes) -> None:
         type_, given = self._signature.parameters[index].type, type(argument).__name__
@@ -69,45 +104,25 @@ class ArgumentChecks:
         if isinstance(argument, np.ndarray):
             given = f"a host array of {argument.dtype}"
 
-        if type_.kind is Kind.POINTER:
+        is_wrong, read = meant != sent, "other values"
+        if isinstance(type_, Pointer):
             is_wrong = isinstance(argument, np.integer) and argument.nbytes < 8 and argument != 0
             read = "an address"
-        elif type_.kind is Kind.FLOATING:
-            is_wrong, read = _differ(meant, sent), f"{np.frombuffer(sent, type_.dtype())[0]:g}"
-        else:
-            is_plain_array = isinstance(argument, np.ndarray) and not argument.dtype.names
-            is_wrong = _differ(meant, sent) or (
-                is_plain_array and self._misreads_elements(index, argument.dtype)
-            )
-            read = "other values"
+        elif isinstance(type_, Scalar) and type_.kind is Kind.FLOATING:
+            read = f"{np.frombuffer(sent, to_numpy(type_))[0]:g}"
         if is_wrong:
             subject = self._signature.subject(index)
             self._add(index, f"{subject}: it got {given}, and reads its bits as {read}")
 
-    def _misreads_elements(self, index: int, dtype: np.dtype[Any]) -> bool:
-        """A struct of several types may come as an array of any."""
-        type_ = self._signature.full_type(index)
-        parts = {(part.kind, part.size) for _, part in type_.scalars()}
-        return len(parts) == 1 and is_misread(dtype, type_)
-
-    def _is_integer_for_integer(self, index: int, argument: object) -> bool:
-        """As in C, -1 for an unsigned integer is no mistake."""
-        kind = self._signature.parameters[index].type.kind
-        return isinstance(argument, np.integer) and kind in INTEGERS
-
-    def _add(self, index: int, problem: str) -> None:
-        type_ = self._signature.parameters[index].type
-        if ". Pass" in problem:
-            remedy = ""
-        elif type_.kind is Kind.POINTER:
-            remedy = " Pass a device array."
-        elif type_.kind in SCALARS and type_.kind is not Kind.BFLOAT16:
-            remedy = f" Pass an np.{type_.dtype()}."
-        else:
-            remedy = " Pass a value of its own type, or a record with its fields in their order."
-        self._findings.add(f"{problem.rstrip('.')}.{remedy}", kind=self._signature.subject(index))
+    def _add(self, index: int, problem: str, remedy: str = "") -> None:
+        remedy = remedy or _remedy_for(self._signature.parameters[index].type)
+        self._findings.add(f"{problem}. {remedy}", kind=self._signature.subject(index))
 
 
-def _differ(meant: bytes, sent: bytes) -> bool:
-    size = min(len(meant), len(sent))  # The launcher widens and narrows integers.
-    return meant[:size] != sent[:size]
+def _remedy_for(wanted: Type) -> str:
+    """PyCUDA's own kernels take no Python number."""
+    if isinstance(wanted, Pointer):
+        return "Pass a device array."
+    if isinstance(wanted, Scalar) and wanted.kind is not Kind.BFLOAT16:
+        return f"Pass an np.{to_numpy(wanted)}."
+    return "Pass a value of its own type, or a record with its fields in their order."

@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ... import _native
-from ..._signatures.c_types import Kind
-from ..._signatures.signatures import Parameter
+from ..._signatures.model import Pointer
 from .findings import Findings
 from .kernels import Launch
 
@@ -39,8 +38,8 @@ class DependentLaunches:
             self._check_dependent(launch, writes)
         if not (is_dependent and kernel) or (kernel.overlap.waits and not kernel.overlap.triggers):
             writes.clear()  # Those kernels end before the next one can start.
-        for index, parameter, memory in _pointers(launch):
-            if kernel and index in kernel.overlap.writes and not parameter.type.points_to_const:
+        for index, pointer, memory in _pointers(launch):
+            if kernel and index in kernel.overlap.writes and not pointer.is_const:
                 writes.append(_Write(memory, launch.name))
 
     def _check_dependent(self, launch: Launch, writes: deque[_Write]) -> None:
@@ -67,13 +66,13 @@ class DependentLaunches:
                     )
 
 
-def _pointers(launch: Launch) -> Iterator[tuple[int, Parameter, range]]:
+def _pointers(launch: Launch) -> Iterator[tuple[int, Pointer, range]]:
     parameters = launch.kernel.signature.parameters if launch.kernel else []
     for index, (parameter, value) in enumerate(zip(parameters, launch.values, strict=False)):
         start, size = int.from_bytes(value, "little"), None
-        if parameter.type.kind is not Kind.POINTER or not start:
+        if not isinstance(parameter.type, Pointer) or not start:
             continue
         if len(launch.arguments) == len(parameters):
             with suppress(ValueError):  # An address, or In().
                 start, size = _native.memory_extent(launch.arguments[index])
-        yield index, parameter, range(start, start + (size or 1))
+        yield index, parameter.type, range(start, start + (size or 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-import warnings
 import weakref
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -16,7 +15,6 @@ from ..._compiler.loaded import Loaded
 from ..._config import Description
 from ..._errors import (
     ArgumentError,
-    ArgumentWarning,
     CooperativeLaunchRequiredError,
     GridTooLargeError,
     driver_error,
@@ -52,13 +50,6 @@ class Checker:
         patch_source_module(self._add_untyped_function)
         for owner in (drv.Context, drv.Stream, drv.Event):
             self._forget_overlaps_after(owner)
-        show = warnings.showwarning
-
-        def show_unless_found(message: Any, category: Any, *details: Any, **named: Any) -> None:
-            if not issubclass(category, ArgumentWarning):
-                show(message, category, *details, **named)
-
-        warnings.showwarning = show_unless_found
 
     def _forget_overlaps_after(self, owner: Any) -> None:
         own = owner.synchronize
@@ -92,7 +83,6 @@ class Checker:
             threading.Thread(target=self._poll_deadlines, daemon=True).start()
 
     def add_function(self, function: Any, loaded: Loaded, symbol: str, known: Signature) -> None:
-        known.on_warning = self._findings.add
         has_deadline = deadline.VARIABLE in loaded.ptx.code_of(symbol)
         self._kernels[function] = Kernel(
             known,
@@ -102,7 +92,6 @@ class Checker:
 
     def _add_untyped_function(self, function: Any, typed: Any) -> None:
         kernel = self._kernels[function] = self._kernels.pop(typed)
-        kernel.signature.issues_warnings = False  # They could change what the program does.
         kernel.arguments = ArgumentChecks(typed, kernel.signature, self._findings)
         function.requires_cooperative_launch = typed.requires_cooperative_launch
 
@@ -156,15 +145,16 @@ class Checker:
             self._findings.add(
                 str(error), kind=(_native.kernel_name(function), type(error).__name__)
             )
+        elif isinstance(error, ArgumentError) and _native.signature_of(function):
+            # The error of a typed kernel already has the remedy.
+            self._findings.add(str(error), kind=_native.kernel_name(function))
         elif isinstance(error, ArgumentError):
             self.find_wrong_arguments(function, str(error))
 
     def find_wrong_arguments(self, function: Any, problem: str) -> None:
         message = f"{problem.rstrip('.')}."
         if kernel := self._kernels.get(function):
-            has_remedy = ". Pass" in message or "freed" in message
-            advice = "The kernel is" if has_remedy else "Pass one value of each parameter's type:"
-            message += f" {advice} {kernel.signature}."
+            message += f" Pass one value of each parameter's type: {kernel.signature}."
         self._findings.add(message, kind=_native.kernel_name(function))
 
     def _note_grid_launch(self, stream: int) -> None:

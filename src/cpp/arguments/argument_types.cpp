@@ -1,38 +1,21 @@
 #include "arguments/argument_types.hpp"
 
-#include <array>
 #include <boost/container/static_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <climits>
 #include <cstdint>
 
 namespace coop {
 namespace {
 
-// An entry owns its type, since a freed type's address would be reused by another.
 struct KnownType {
-  PyTypeObject* type = nullptr;
   TypeInfo info;
+  Ref type;  // Or its address could be given to another type.
 };
 
-constexpr size_t type_slots = 256;
-std::array<KnownType, type_slots> known_types{};
-size_t known_type_count = 0;
-
-KnownType& slot_of(const PyTypeObject* type) {
-  size_t slot = (reinterpret_cast<uintptr_t>(type) >> 4) % type_slots;
-  while (known_types[slot].type != type && known_types[slot].type != nullptr) {
-    slot = (slot + 1) % type_slots;
-  }
-  return known_types[slot];
-}
-
-void forget_types() {
-  // Emptied first, because freeing a type can run Python code that launches.
-  const auto forgotten = known_types;
-  known_types = {};
-  known_type_count = 0;
-  for (const KnownType& entry : forgotten) Py_XDECREF(entry.type);
-}
+// A program may make types without end.
+constexpr size_t most_known_types = 128;
+NeverDestroyed<boost::unordered_flat_map<const PyTypeObject*, KnownType>> known_types;
 
 // Only ever added to. There is one for each library, not for each type.
 NeverDestroyed<boost::container::static_vector<Library, UCHAR_MAX>> libraries;
@@ -88,12 +71,10 @@ std::optional<unsigned char> library_number(PyObject* description) {
     if (!number) info.kind = Kind::foreign_array;
   }
 
-  if (known_type_count >= type_slots / 2) forget_types();
-  if (KnownType& slot = slot_of(type); slot.type == nullptr) {
-    Py_INCREF(type);
-    slot = {type, info};
-    ++known_type_count;
-  }
+  // These are dropped last, since freeing a type can run Python code that launches.
+  decltype(known_types.value) forgotten;
+  if (known_types.value.size() >= most_known_types) forgotten.swap(known_types.value);
+  known_types.value.try_emplace(type, KnownType{info, alive});
   return info;
 }
 
@@ -112,8 +93,8 @@ CUstream Library::current_stream(PyObject* array) const {
 }
 
 TypeInfo type_info(PyObject* object) {
-  const KnownType& slot = slot_of(Py_TYPE(object));
-  return slot.type != nullptr ? slot.info : learn_type(Py_TYPE(object));
+  const auto found = known_types.value.find(Py_TYPE(object));
+  return found != known_types.value.end() ? found->second.info : learn_type(Py_TYPE(object));
 }
 
 }  // namespace coop

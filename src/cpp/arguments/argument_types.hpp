@@ -19,6 +19,9 @@ struct TypeInfo {
   unsigned char library = 0;
 };
 
+inline bool is_number(Kind kind) {
+  return kind == Kind::numpy_scalar || kind == Kind::python_int || kind == Kind::python_float;
+}
 inline bool is_foreign(Kind kind) { return Kind::foreign_array <= kind && kind <= Kind::jax_array; }
 
 // The fields of Library in pycuda_coop._arguments.libraries.

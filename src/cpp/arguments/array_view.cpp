@@ -24,6 +24,15 @@ Axes read_axes(PyObject* sequence) {
   return axes;
 }
 
+[[gnu::noinline]] bool is_in_fortran_order(size_t axes, const int64_t* shape,
+                                           const int64_t* strides, int64_t unit, int64_t itemsize) {
+  uint64_t dense = itemsize;
+  for (size_t axis = 0; axis < axes; dense *= shape[axis++]) {
+    if (shape[axis] != 1 && strides[axis] * static_cast<uint64_t>(unit) != dense) return false;
+  }
+  return true;
+}
+
 // Its type does not tell, so the object itself is asked.
 [[gnu::noinline]] bool read_any(PyObject* object, const Reading& reading, ArrayView& view) {
   if (PyWeakref_CheckProxy(object) && PyObject_IsInstance(object, hooks.allocation_types) == 1) {
@@ -76,6 +85,8 @@ void set_layout(ArrayView& view, size_t axes, const int64_t* shape, const int64_
     dense *= length;
   }
   view.is_contiguous = is_contiguous;
+  view.is_in_fortran_order =
+      !is_contiguous && is_in_fortran_order(axes, shape, strides, unit, itemsize);
   view.first_byte = static_cast<int64_t>(first);
   view.bytes = static_cast<int64_t>(bytes);
 }

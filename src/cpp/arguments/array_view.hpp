@@ -27,13 +27,15 @@ struct ArrayView {
 
   // From Detail::checks on. Plain memory has neither kind of dtype.
   bool is_contiguous = true;
+  bool is_in_fortran_order = false;  // And not in C order too.
   bool is_read_only = false;
+  bool has_mask = false;
   bool has_pending_view = false;  // A conjugation or negation that the memory does not show.
   int device = -1;                // If the array says.
   DLDataType dlpack_dtype{};
   Ref dtype;
 
-  // With Detail::extent.
+  // With Detail::extent. Detail::checks sets them for most arrays, and else leaves them 0.
   int64_t first_byte = 0;  // From `address`.
   int64_t bytes = 0;       // From the first to the last.
 };

@@ -1,15 +1,13 @@
 // What we know of one Function. It is kept in that Function's __dict__, and dies with it.
 #pragma once
 
-#include <dlpack/dlpack.h>
-
 #include <boost/container/static_vector.hpp>
 #include <boost/smart_ptr/local_shared_ptr.hpp>
 #include <optional>
 #include <vector>
 
 #include "arguments/attributes.hpp"
-#include "base/named_enum.hpp"
+#include "arguments/plan.hpp"
 #include "base/sizes.hpp"
 #include "base/values.hpp"
 
@@ -24,27 +22,6 @@ struct Format {
 };
 
 boost::local_shared_ptr<const Format> parse_format(PyObject* text);
-
-COOP_NAMED_ENUM(Category, compound, signed_integer, unsigned_integer, integer, boolean, floating,
-                bfloat16, pointer)
-
-struct ParameterType {
-  Category category;
-  uint16_t size;
-  uint16_t alignment = 1;
-  bool takes_bits = false;  // A 16-bit float, for which any integer of that size is its bits.
-  bool is_pair = false;     // A complex number, float2 or double2.
-};
-
-// What Python has last seen for one parameter, and need not see again.
-struct Accepted {
-  Ref dtype;
-  DLDataType dlpack_dtype{0, 0, 1};  // At first, like no array's.
-  int device = -1;
-  unsigned faults = 0;
-  unsigned misalignment = 0;      // The bits that an address must not have.
-  bool has_seen_address = false;  // For a struct or a vector.
-};
 
 // What grid="max" came to, for one context, block size, shared size and set of attributes.
 struct GridLimit {
@@ -76,8 +53,8 @@ struct Kernel {
 
   // These are set for the kernels of our SourceModule.
   Ref signature;
-  std::vector<ParameterType> types;
-  std::vector<Accepted> accepted;
+  std::vector<Place> places;
+  std::vector<Value> typed_values;  // Their offsets and sizes.
   bool checks_arrays = true;
   std::optional<GridUse> grid;  // All else here then leaves that parameter out.
   double barrier_timeout = 30;  // In seconds, or infinite.

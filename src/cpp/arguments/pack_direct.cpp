@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "arguments/conversion.hpp"
 #include "arguments/packing.hpp"
 #include "arguments/pointers.hpp"
+#include "arguments/store_typed.hpp"
 
 namespace coop {
 namespace {
@@ -34,12 +34,7 @@ char* append(const Call& call, PackedValues& packed, char code, size_t size, siz
 }
 
 [[noreturn, gnu::cold]] void refuse_type(const Call& call, size_t index, Kind kind) {
-  const size_t wanted = call.kernel->types.size();
   PyObject* name = call.kernel->name.get();
-  if (call.kernel->signature && wanted != call.argument_count) {
-    fail(hooks.ArgumentError, "\"%U\" takes %zu arguments, and got %zu%s", name, wanted,
-         call.argument_count, call.kernel->advice_on_surplus());
-  }
   const char* type = Py_TYPE(call.arguments[index])->tp_name;
   const Ref problem =
       is_number(kind)
@@ -53,113 +48,39 @@ char* append(const Call& call, PackedValues& packed, char code, size_t size, siz
        "invalid type on parameter #%zu (0-based) of \"%U\": %U", index, name, problem.get());
 }
 
-CUdeviceptr field_address(Call& call, PyObject* array, PyObject* path,
-                          const Destination& destination) try {
-  const auto address = array_address(call, array, type_info(array), destination);
-  if (!address) {
-    throw BadValue{hooks.ArgumentError, text("is a pointer, and got %s, which is no device array",
-                                             Py_TYPE(array)->tp_name)};
-  }
-  append_to(call.owners, array);  // The dict that it came from may change.
-  return *address;
-} catch (const BadValue& bad) {
-  throw BadValue{bad.error_class, text("has a field \"%U\" that %U", path, bad.problem.get())};
-}
-
-// Has Python convert a struct, a vector or an unusual number. False if it is to go as its bytes.
-[[gnu::noinline]] bool pack_through_python(Call& call, size_t index, PackedValues& packed) {
-  const Ref converted = call_hook(hooks.convert_argument, "(OnO)", call.kernel->signature.get(),
-                                  index, call.arguments[index]);
-  if (converted.get() == Py_None) return false;
-  const BufferView view(PyTuple_GET_ITEM(converted.get(), 0));
-  char* bytes = append(call, packed, 's', view.size(), call.kernel->types[index].alignment);
-  std::copy_n(static_cast<const char*>(view.data()), view.size(), bytes);
-
-  PyObject* pointers = PyTuple_GET_ITEM(converted.get(), 1);
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(pointers); ++i) {
-    size_t offset = 0;
-    PyObject* array = nullptr;
-    PyObject* path = nullptr;
-    PyObject* type = nullptr;
-    if (PyArg_ParseTuple(PyList_GET_ITEM(pointers, i), "kOUO", &offset, &array, &path, &type) ==
-        0) {
-      throw_pending();
-    }
-    const CUdeviceptr address =
-        field_address(call, array, path, {index, true, PyList_GET_ITEM(pointers, i)});
-    if (offset + sizeof address <= view.size())
-      std::memcpy(bytes + offset, &address, sizeof address);
-  }
-  return true;
-}
-
 void pack_number(Call& call, size_t index, TypeInfo given, PackedValues& packed) {
-  PyObject* object = call.arguments[index];
-  const bool is_complex = given.code == 'F' || given.code == 'D';
-  if (packed.converted) {
-    const ParameterType type = call.kernel->types[index];
-    if (type.category != Category::compound) {
-      convert_number(object, given, type, append(call, packed, 's', type.size, type.size));
-      return;
-    }
-    const bool is_bytes = given.kind == Kind::numpy_scalar &&
-                          (!type.is_pair || (is_complex && given.size == type.size));
-    if (!is_bytes && pack_through_python(call, index, packed)) return;
-  }
   if (given.kind != Kind::numpy_scalar) refuse_type(call, index, given.kind);
+  const bool is_complex = given.code == 'F' || given.code == 'D';
   copy_scalar(append(call, packed, given.code, given.size, given.size / (is_complex ? 2 : 1)),
-              numpy_scalar_bytes(object), given.size);
-}
-
-void pack_address(Call& call, size_t index, CUdeviceptr address, PackedValues& packed) {
-  if (packed.converted) {
-    // An unsigned integer may be a CUdeviceptr.
-    const ParameterType type = call.kernel->types[index];
-    if (type.category == Category::floating || type.category == Category::signed_integer) {
-      throw BadValue{hooks.ArgumentError, text("is %U, and got %s", describe_type(type).get(),
-                                               Py_TYPE(call.arguments[index])->tp_name)};
-    }
-    if (type.category == Category::compound && type.size == sizeof address &&
-        !call.kernel->accepted[index].has_seen_address) {
-      call_hook(hooks.check_address_for_compound, "(On)", call.kernel->signature.get(), index);
-      call.kernel->accepted[index].has_seen_address = true;
-    }
-  }
-  std::memcpy(append(call, packed, array_code, sizeof address, sizeof address), &address,
-              sizeof address);
+              numpy_scalar_bytes(call.arguments[index]), given.size);
 }
 
 [[gnu::noinline]] void pack_by_value(Call& call, size_t index, Kind kind, PackedValues& packed) {
-  PyObject* object = call.arguments[index];
-  const bool has_bytes = kind == Kind::host_array || kind == Kind::record;
-  if (packed.converted && kind != Kind::odd_numpy_scalar) {
-    const Ref dtype = has_bytes ? attribute(object, COOP_NAME("dtype")) : Ref();
-    if (!dtype || dtype.get() != call.kernel->accepted[index].dtype.get()) {
-      if (pack_through_python(call, index, packed)) return;
-      // For a number, it also matters whether the array is 0-d.
-      const ParameterType type = call.kernel->types[index];
-      if (type.category == Category::compound && !type.is_pair) {
-        call.kernel->accepted[index].dtype = dtype;
-      }
-    }
-  }
-  if (!has_bytes) refuse_type(call, index, kind);
-  const BufferView view(object);
+  if (kind != Kind::host_array && kind != Kind::record) refuse_type(call, index, kind);
+  const BufferView view(call.arguments[index]);
   std::copy_n(static_cast<const char*>(view.data()), view.size(),
               append(call, packed, 's', view.size(), 1));
 }
 
-void pack_range(Call& call, size_t begin, size_t end, PackedValues& packed) {
-  packed.converted = call.kernel->types.size() == call.argument_count;
+// PyCUDA alone passes a view of managed memory by value, which may be meant unless this is true.
+bool may_be_for_pointer(const Call& call, size_t index) {
+  const std::vector<Span>& parameters = call.kernel->parameters;
+  return parameters.size() == call.argument_count && parameters[index].size == sizeof(void*);
+}
+
+void pack_as_bytes(Call& call, size_t begin, size_t end, PackedValues& packed) {
   packed.direct_values.resize(end - begin, boost::container::default_init);
   packed.bytes.resize(packed.bytes.capacity(), boost::container::default_init);
   for (size_t i = begin; i < end; ++i) try {
-      const TypeInfo given = type_info(call.arguments[i]);
+      PyObject* value = call.arguments[i];
+      const TypeInfo given = type_info(value);
       if (is_number(given.kind)) {
         pack_number(call, i, given, packed);
       } else if (const auto address =
-                     array_address(call, call.arguments[i], given, {i, packed.converted})) {
-        pack_address(call, i, *address, packed);
+                     array_address(call, value, given,
+                                   given.kind == Kind::host_array && may_be_for_pointer(call, i))) {
+        constexpr size_t size = sizeof(CUdeviceptr);
+        std::memcpy(append(call, packed, array_code, size, size), &*address, size);
       } else {
         pack_by_value(call, i, given.kind, packed);
       }
@@ -170,14 +91,50 @@ void pack_range(Call& call, size_t begin, size_t end, PackedValues& packed) {
   packed.bytes.resize(used_bytes(packed));
 }
 
+[[noreturn, gnu::cold]] void refuse_count(const Call& call) {
+  const Kernel& kernel = *call.kernel;
+  fail(call.argument_count == 0 ? hooks.NoArgumentsError : hooks.ArgumentError,
+       "\"%U\" takes %zu arguments, and got %zu%s. Pass one value for each parameter of %S",
+       kernel.name.get(), kernel.places.size(), call.argument_count, kernel.advice_on_surplus(),
+       kernel.signature.get());
+}
+
 }  // namespace
 
+void make_room_for_typed(const Kernel& kernel, PackedValues& packed) {
+  packed.values = kernel.typed_values.data();
+  packed.count = kernel.typed_values.size();
+  packed.bytes.resize(packed.count == 0 ? 0 : kernel.typed_values.back().end());
+}
+
+char* make_room_for_one(size_t size, char code, PackedValues& packed) {
+  packed.direct_values.push_back({{0, static_cast<uint16_t>(size)}, code});
+  packed.values = packed.direct_values.data();
+  packed.count = 1;
+  packed.bytes.resize(size);
+  return packed.bytes.data();
+}
+
 void pack_direct(Call& call, PackedValues& packed) {
-  pack_range(call, 0, call.argument_count, packed);
+  const Kernel& kernel = *call.kernel;
+  if (!kernel.signature) {
+    pack_as_bytes(call, 0, call.argument_count, packed);
+    return;
+  }
+  if (call.argument_count != kernel.places.size()) refuse_count(call);
+  make_room_for_typed(kernel, packed);
+  for (size_t i = 0; i < call.argument_count; ++i) {
+    store_argument(call, i, call.arguments[i], packed.bytes.data() + kernel.places[i].offset);
+  }
 }
 
 void pack_one_direct(Call& call, size_t index, PackedValues& packed) {
-  pack_range(call, index, index + 1, packed);
+  if (!call.kernel->signature) {
+    pack_as_bytes(call, index, index + 1, packed);
+    return;
+  }
+  store_argument(call, index, call.arguments[index],
+                 make_room_for_one(call.kernel->places[index].size, 's', packed));
 }
 
 }  // namespace coop

@@ -1,9 +1,12 @@
 #include <algorithm>
 #include <climits>
+#include <cmath>
+#include <limits>
 
 #include "arguments/array_view.hpp"
 #include "arguments/packing.hpp"
 #include "arguments/pointers.hpp"
+#include "arguments/store_typed.hpp"
 #include "base/pycuda_objects.hpp"
 
 namespace coop {
@@ -33,6 +36,17 @@ bool takes_address(const Slot& slot, Kind kind) {
          (slot.value.code == 'P' || !slot.format_has_p || kind == Kind::allocation);
 }
 
+std::optional<CUdeviceptr> address_of(const Slot& slot, TypeInfo type) {
+  Call& call = slot.call;
+  if (!call.kernel->signature) return array_address(call, slot.object(), type, true);
+  // The judge takes an array only where the parameter has 8 bytes.
+  CUdeviceptr address = 0;
+  if (!store_if_array(call, slot.index, slot.object(), type, reinterpret_cast<char*>(&address))) {
+    return std::nullopt;
+  }
+  return address;
+}
+
 WideInt pointer_or_index(const Slot& slot, TypeInfo type) {
   // A CUDA tensor of one integer has __index__ too. For P it is an array; elsewhere, its value.
   const Kind kind = type.kind;
@@ -42,10 +56,7 @@ WideInt pointer_or_index(const Slot& slot, TypeInfo type) {
     return index_value(slot.object());
   }
   try {
-    const Destination destination{slot.index,
-                                  slot.call.kernel->types.size() == slot.call.argument_count};
-    if (const auto address = array_address(slot.call, slot.object(), type, destination))
-      return *address;
+    if (const auto address = address_of(slot, type)) return *address;
   } catch (const InHostMemory&) {
     // A narrower integer cannot be an address, and was surely meant as data.
     const Ref itemsize = optional_attribute(slot.object(), COOP_NAME("itemsize"));
@@ -180,6 +191,32 @@ bool pack_usual(PyObject* object, const Value& value, char* bytes) {
   return address.has_value();
 }
 
+// The format makes the value, and check_format() has found that it suits the parameter. What is
+// left is the range of the parameter's own type.
+void pack_typed(Call& call, const Format& format, PackedValues& packed) {
+  const std::vector<Place>& places = call.kernel->places;
+  make_room_for_typed(*call.kernel, packed);
+  for (size_t i = 0; i < packed.count; ++i) {
+    const Value& value = format.values[i];
+    PyObject* object = call.arguments[i];
+    char* bytes = packed.bytes.data() + places[i].offset;
+    std::array<char, sizeof(uint64_t)> integer{};
+    const bool is_integer = is_integer_code(value.code) && places[i].role != Role::compound;
+    char* made = is_integer ? integer.data() : bytes;
+    if (!is_integer && value.size > places[i].size) {
+      fail(hooks.ArgumentError, "the format of \"%U\" does not fit", call.kernel->name.get());
+    }
+    if (!pack_usual(object, value, made)) pack_any({call, i, value, made, format.has_p});
+    if (is_integer) {
+      store_formatted_integer(call, i, load_integer(made, value.size, is_signed_code(value.code)),
+                              bytes);
+    } else if (value.code == 'f' && PyFloat_Check(object) &&
+               std::fabs(PyFloat_AS_DOUBLE(object)) > std::numeric_limits<float>::max()) {
+      store_argument(call, i, object, bytes);
+    }
+  }
+}
+
 }  // namespace
 
 void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
@@ -187,6 +224,10 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
     fail(hooks.StructError,
          "pack requires exactly %zu arguments: \"%U\" was prepared with %R, and got %zu",
          format.values.size(), call.kernel->name.get(), format.text.get(), call.argument_count);
+  }
+  if (call.kernel->signature) {
+    pack_typed(call, format, packed);
+    return;
   }
   packed.values = format.values.data();
   packed.count = format.values.size();
@@ -203,11 +244,7 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
 
 void pack_one_prepared(Call& call, const Format& format, size_t index, PackedValues& packed) {
   const Value& value = format.values[index];
-  packed.direct_values.push_back({{0, value.size}, value.code});
-  packed.values = packed.direct_values.data();
-  packed.count = 1;
-  packed.bytes.resize(value.size);
-  pack_any({call, index, value, packed.bytes.data(), format.has_p});
+  pack_any({call, index, value, make_room_for_one(value.size, value.code, packed), format.has_p});
 }
 
 }  // namespace coop

@@ -52,7 +52,7 @@ bool may_resize(const Value& value, const Span& parameter) {
 
 // As many values as parameters, but not one for each: "ffq" for a float2 and two ints.
 bool values_span_parameters(const Kernel& kernel, const PackedValues& packed) {
-  if (packed.converted || packed.bytes.size() != kernel.parameter_bytes) return false;
+  if (packed.bytes.size() != kernel.parameter_bytes) return false;
   bool same_offsets = true;
   bool all_resizable = true;
   size_t value_bytes = 0;
@@ -132,8 +132,8 @@ void report_unreached(const Call& call, const PackedValues& packed, size_t index
   if (observer != nullptr) {
     const Ref result(
         PyObject_CallMethod(observer, "find_wrong_arguments", "OO", call.function, problem.get()));
-  } else if (PyErr_WarnFormat(PyExc_UserWarning, 1, "%U. It is filled with zeros.", problem.get()) <
-             0) {
+  } else if (PyErr_WarnFormat(hooks.ArgumentWarning, 1, "%U. It is filled with zeros.",
+                              problem.get()) < 0) {
     throw_pending();
   }
   kernel.warned_of_missing_values = true;

@@ -1,20 +1,19 @@
-// The device address of an allocation or an array in a call.
+// An allocation or an array in a call.
 #pragma once
 
-#include "arguments/argument_types.hpp"
+#include "arguments/array_view.hpp"
 #include "arguments/call.hpp"
 
 namespace coop {
 
-// Where an array goes: to a parameter, or to a pointer field of one.
-struct Destination {
-  size_t index;
-  bool is_parameter;          // False if the values are not one for each parameter.
-  PyObject* field = nullptr;  // A PointerField.
-};
+// Reads it, and tells the call of its stream and its owner. Returns false if `object` is no array
+// that a kernel can reach, and throws BadValue. A view of managed or mapped memory could also go by
+// value, so it counts only `for_pointer`.
+bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, bool for_pointer,
+                   ArrayView& view);
 
-// Empty if `object` is no array. Warns if it does not suit its destination, and throws BadValue.
+// The same, for a kernel whose types are not known.
 std::optional<CUdeviceptr> array_address(Call& call, PyObject* object, TypeInfo type,
-                                         const Destination& destination);
+                                         bool for_pointer);
 
 }  // namespace coop

@@ -30,6 +30,7 @@ void read_items(PyObject* interface, const Reading& reading, ArrayView& view) {
   if (reading.detail == Detail::address) return;
   view.is_read_only =
       PySequence_Size(data.get()) > 1 && is_true(Ref(PySequence_GetItem(data.get(), 1)).get());
+  view.has_mask = optional_item(interface, "mask").get() != Py_None;
   view.dtype = call_hook(hooks.interface_dtype, "(O)", interface);
   if (view.dtype.get() == Py_None) {
     view.dtype.reset();

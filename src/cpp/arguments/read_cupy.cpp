@@ -49,7 +49,7 @@ void read_cupy(PyObject* array, const Library& library, const Reading& reading, 
   view.dtype = get.dtype.from(array);
   view.device = static_cast<int>(index_value(get.device_id.from(data.get()).get()));
   view.is_contiguous = get.is_contiguous.from(array).get() == Py_True;
-  if (reading.detail == Detail::extent) read_numpy_details(array, view);
+  if (reading.detail == Detail::extent || !view.is_contiguous) read_numpy_details(array, view);
 }
 
 }  // namespace coop

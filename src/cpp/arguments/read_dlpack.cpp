@@ -75,6 +75,12 @@ bool says_yes(PyObject* method, PyObject* array) {
              .get() == Py_True;
 }
 
+// PyTorch makes a negated view only as the imaginary part of a conjugate. That has gaps, unless it
+// has one element, which then lies in the second half of a complex number.
+bool may_be_negated(const DLTensor& tensor, const ArrayView& view) {
+  return !view.is_contiguous || (view.address & (tensor.dtype.bits / 8U)) != 0;
+}
+
 // The fastest entry of the table is optional.
 [[gnu::noinline]] DLTensor export_managed(PyObject* array, const DLPackExchangeAPI& exchange,
                                           ArrayView& view) {
@@ -120,7 +126,7 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   view.orders_any_stream = library.is_negative == Py_None;
   view.has_pending_view =
       reading.detail == Detail::checks &&
-      (says_yes(library.is_negative, array) ||
+      ((may_be_negated(tensor, view) && says_yes(library.is_negative, array)) ||
        (tensor.dtype.code == kDLComplex && says_yes(library.is_conjugate, array)));
 }
 
@@ -138,14 +144,15 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
 
 // JAX takes stream=-1 for a handle, has no current stream, and has no interface for bfloat16.
 [[gnu::noinline]] void read_jax(PyObject* array, const Reading& reading, ArrayView& view) {
-  check_device_of(array, attribute(array, COOP_NAME("__dlpack_device__")).get());
   const Ref ready(PyObject_CallMethod(array, "block_until_ready", nullptr));
   // The capsule keeps the buffer even if the array is deleted or donated.
   const JaxExport exported = export_jax_array(array);
   view.owner = exported.owner;
   view.must_be_held = true;
   view.is_read_only = true;
-  read_tensor(tensor_in(exported.capsule, view), reading, view);
+  const DLTensor& tensor = tensor_in(exported.capsule, view);
+  check_device(array, tensor.device.device_type);
+  read_tensor(tensor, reading, view);
 }
 
 bool read_dlpack(PyObject* object, const Reading& reading, ArrayView& view) {

@@ -9,8 +9,8 @@
   X(AccessPolicyWindow) X(Context) X(Event) X(Function) X(HostPointer) X(LaunchConfig) \
   X(ManagedAllocation) X(Module) X(ProgrammaticEvent) X(Stream) X(allocation_types) \
   /* Error classes */ \
-  X(ArgumentError) X(ContextError) X(GridNameError) X(LogicError) X(NoArgumentsError) \
-  X(PackingError) X(SizeError) X(StructError) X(UnknownLayoutError) X(UnsupportedError) \
+  X(ArgumentError) X(ArgumentWarning) X(ContextError) X(GridNameError) X(LogicError) X(NoArgumentsError) \
+  X(PackingError) X(SizeError) X(StructError) X(UnsupportedError) \
   /* Functions that return an error */ \
   X(attribute_value_error) X(driver_error) X(keyword_error) X(launch_error) X(plain_launch_error) \
   X(foreign_stop_error) X(query_error) X(unknown_layout_error) \
@@ -18,10 +18,9 @@
   X(allow_shared) X(check_argument_bytes) X(check_residency) X(check_support) X(classify) \
   X(display_name) X(format_layout) X(max_grid) X(register_count) X(reported_handle) \
   /* Arguments */ \
-  X(check_address_for_compound) X(check_array) X(convert_argument) X(foreign_stream_handle) \
-  X(interface_dtype) \
+  X(check_format) X(foreign_stream_handle) X(interface_dtype) X(plan_for) X(reading_error) \
   /* Slow launches */ \
-  X(bind_textures) X(copy_in) X(copy_out) X(launch_through_pycuda) X(start_event_timer) \
+  X(bind_textures) X(copy_in) X(copy_out) X(start_event_timer) \
   X(start_wall_timer) \
   /* Ctrl-C */ \
   X(catch_interrupts) X(main_thread_ident) \

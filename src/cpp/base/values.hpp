@@ -2,6 +2,7 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
+#include <boost/container_hash/hash.hpp>
 #include <cstdint>
 #include <cstring>
 #include <vector>
@@ -100,8 +101,8 @@ struct BadValue : std::exception {
 
 class BufferView {
  public:
-  explicit BufferView(PyObject* object) {
-    if (PyObject_GetBuffer(object, &view_, PyBUF_SIMPLE) < 0) throw_pending();
+  explicit BufferView(PyObject* object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object, &view_, flags) < 0) throw_pending();
   }
   ~BufferView() { PyBuffer_Release(&view_); }
   BufferView(const BufferView&) = delete;
@@ -109,6 +110,20 @@ class BufferView {
 
   const void* data() const { return view_.buf; }
   size_t size() const { return view_.len; }
+
+  // In C order. Returns false if there is no room.
+  bool copy_to(char* bytes, size_t room) {
+    if (size() > room) return false;
+    if (PyBuffer_ToContiguous(bytes, &view_, view_.len, 'C') < 0) throw_pending();
+    return true;
+  }
+
+  // A hash of the shape, with the top bit clear.
+  uint64_t shape_key() const {
+    size_t key = view_.ndim;
+    for (int axis = 0; axis < view_.ndim; ++axis) boost::hash_combine(key, view_.shape[axis]);
+    return key >> 1;
+  }
 
  private:
   Py_buffer view_{};
@@ -118,7 +133,6 @@ struct PackedValues {
   const Value* values = nullptr;
   size_t count = 0;
   const std::vector<Span>* padding = nullptr;  // What a format's `x` skips on purpose.
-  bool converted = false;                      // By the kernel's own types.
   boost::container::small_vector<char, 8 * inline_values> bytes;
   boost::container::small_vector<Value, inline_values> direct_values;  // A format has its own.
 };

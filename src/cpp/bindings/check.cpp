@@ -22,7 +22,8 @@ py::object pack_argument(const py::object& function, const py::object& format,
   call.argument_count = py::len(arguments);
   call.prepared = !format.is_none();
   const auto parsed = call.prepared ? parse_format(format.ptr()) : nullptr;
-  if (index >= call.argument_count || (parsed && index >= parsed->values.size())) {
+  if (index >= call.argument_count || index >= call.kernel->places.size() ||
+      (parsed && index >= parsed->values.size())) {
     fail(PyExc_IndexError, "no argument %zu", index);
   }
   PackedValues packed;

@@ -33,7 +33,7 @@
   X(CU_ACCESS_PROPERTY_, NORMAL, STREAMING, PERSISTING) \
   X(CU_GRAPH_NODE_TYPE_, KERNEL, MEMCPY, MEMSET, HOST, GRAPH, EMPTY, WAIT_EVENT, EVENT_RECORD, \
     CONDITIONAL) \
-  X(kDL, Int, UInt, Float, Bfloat, Complex, Bool)
+  X(kDL, Int, UInt, Float, Bfloat, Complex, Bool, Float8_e4m3fn, Float8_e5m2)
 // clang-format on
 
 namespace coop {

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "arguments/array_view.hpp"
-#include "arguments/conversion.hpp"
 #include "bindings/exports.hpp"
 #include "launch/call_forms.hpp"
 #include "launch/limits.hpp"
@@ -51,53 +50,25 @@ unsigned validate_size(const py::object& value, const char* what) {
 
 py::object kernel_name(const py::object& function) { return py::object(kernel_of(function)->name); }
 
-ParameterType checked_type(const char* category, uint16_t size) {
-  const ParameterType type{member_named<Category>(category), size};
-  const bool is_float = type.category == Category::floating || type.category == Category::bfloat16;
-  const bool fits = size == 2 || size == 4 || size == 8 || (size == 1 && !is_float);
-  if (type.category != Category::compound && !fits) {
-    fail(hooks.UnsupportedError, "no %s has %d bytes", category, size);
-  }
-  return type;
-}
-
-void set_signature(const py::object& function, const py::object& signature, const py::list& rows) {
-  std::vector<ParameterType> types;
-  for (py::ssize_t i = 0; i < py::len(rows); ++i) {
-    const char* category = nullptr;
-    uint16_t size = 0;
-    uint16_t alignment = 0;
-    int takes_bits = 0;
-    int is_pair = 0;
-    const py::object row = rows[i];
-    if (PyArg_ParseTuple(row.ptr(), "sHHpp", &category, &size, &alignment, &takes_bits, &is_pair) ==
-        0) {
-      throw_pending();
-    }
-    types.push_back(
-        {checked_type(category, size).category, size, alignment, takes_bits != 0, is_pair != 0});
-  }
+void set_signature(const py::object& function, const py::object& signature,
+                   const py::list& places) {
   const KernelRef kernel = kernel_of(function);
+  if (kernel->signature) fail(hooks.LogicError, "this kernel already has its types");
+  kernel->places = read_places(places.ptr());
+  for (const Place& place : kernel->places) {
+    if (place.offset + place.size > UINT16_MAX) {
+      fail(hooks.UnsupportedError, "\"%U\" takes more than %zu bytes of arguments",
+           kernel->name.get(), max_argument_bytes);
+    }
+    kernel->typed_values.push_back(
+        {{static_cast<uint16_t>(place.offset), static_cast<uint16_t>(place.size)}, 's'});
+  }
   kernel->signature = borrow(signature.ptr());
-  kernel->accepted.assign(types.size(), {});
-  kernel->types = std::move(types);
 }
 
 py::object signature_of(const py::object& function) {
   const Ref signature = kernel_of(function)->signature;
   return signature ? py::object(signature) : py::object();
-}
-
-py::object number_bytes(const char* category, uint16_t size, const py::object& value) {
-  std::array<char, 8> bytes{};
-  const ParameterType type = checked_type(category, size);
-  if (type.category == Category::compound) fail(PyExc_TypeError, "a struct is no number");
-  try {
-    convert_number(value.ptr(), type_info(value.ptr()), type, bytes.data());
-  } catch (const BadValue& bad) {
-    fail(PyExc_ValueError, "%U", bad.problem.get());
-  }
-  return py::object(Ref(PyBytes_FromStringAndSize(bytes.data(), size)));
 }
 
 bool checks_arrays(const py::object& function) { return kernel_of(function)->checks_arrays; }
@@ -156,7 +127,6 @@ BOOST_PYTHON_MODULE(_native) {
   py::def("kernel_name", kernel_name);
   py::def("set_signature", set_signature);
   py::def("signature_of", signature_of);
-  py::def("pack_number", number_bytes);
   py::def("checks_arrays", checks_arrays);
   py::def("set_checks_arrays", set_checks_arrays);
   py::def("can_reach", can_reach);

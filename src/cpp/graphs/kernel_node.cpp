@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "arguments/argument_types.hpp"
-#include "arguments/conversion.hpp"
 #include "arguments/packing.hpp"
 #include "arguments/placement.hpp"
 

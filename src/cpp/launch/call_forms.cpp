@@ -164,23 +164,14 @@ Ref prepared_call(const PreparedForm& form, PyObject* function, PyObject* const*
   return launch(call);
 }
 
-// `given()` makes the call's arguments and keywords again, as a tuple and a dict.
-template <class Launch, class Given>
-PyObject* launch_or_fall_back(const char* form, PyObject* function, Launch launch,
-                              Given given) noexcept {
+template <class Launch>
+PyObject* launch_from_python(PyObject* function, Launch launch) noexcept {
   try {
     try {
       return launch().release();
     } catch (const boost::python::error_already_set&) {
-      if (PyErr_ExceptionMatches(hooks.ContextError) != 0) {
-        return launch_in_a_primary_context(launch).release();
-      }
-      if (PyErr_ExceptionMatches(hooks.UnknownLayoutError) == 0) throw;
-      const Ref error = take_error();
-      const auto [arguments, keywords] = given();
-      return call_hook(hooks.launch_through_pycuda, "(OsOOO)", error.get(), form, function,
-                       arguments.get(), keywords.get())
-          .release();
+      if (PyErr_ExceptionMatches(hooks.ContextError) == 0) throw;
+      return launch_in_a_primary_context(launch).release();
     }
   } catch (const boost::python::error_already_set&) {
     if (observer != nullptr) observe_refusal(function);
@@ -194,31 +185,14 @@ PyObject* launch_or_fall_back(const char* form, PyObject* function, Launch launc
 // cache.
 [[gnu::flatten]] PyObject* direct_entry(PyObject* function, PyObject* arguments,
                                         PyObject* keywords) {
-  return launch_or_fall_back(
-      "__call__", function, [=] { return direct_call(function, arguments, keywords); },
-      [=] {
-        return std::pair(borrow(arguments),
-                         keywords != nullptr ? borrow(keywords) : Ref(PyDict_New()));
-      });
-}
-
-[[gnu::cold]] Ref keyword_dict(PyObject* keywords, PyObject* const* values) {
-  const Ref dict(PyDict_New());
-  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
-    if (PyDict_SetItem(dict.get(), PyTuple_GET_ITEM(keywords, i), values[i]) < 0) throw_pending();
-  }
-  return dict;
+  return launch_from_python(function, [=] { return direct_call(function, arguments, keywords); });
 }
 
 template <const PreparedForm& form>
 [[gnu::flatten]] PyObject* prepared_entry(PyObject* function, PyObject* const* arguments,
                                           Py_ssize_t count, PyObject* keywords) {
-  return launch_or_fall_back(
-      form.name, function,
-      [=] { return prepared_call(form, function, arguments, count, keywords); },
-      [=] {
-        return std::pair(tuple_of(arguments, count), keyword_dict(keywords, arguments + count));
-      });
+  return launch_from_python(
+      function, [=] { return prepared_call(form, function, arguments, count, keywords); });
 }
 
 template <const PreparedForm& form>

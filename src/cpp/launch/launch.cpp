@@ -20,6 +20,10 @@ boost::local_shared_ptr<const Format> current_format(const Call& call) {
          call.kernel->name.get());
   }
   if (!call.kernel->format || call.kernel->format->text.get() != text) {
+    // A program may have set arg_format itself.
+    const Ref held = borrow(text);
+    if (call.kernel->signature)
+      call_hook(hooks.check_format, "(OO)", call.kernel->signature.get(), text);
     call.kernel->format = parse_format(text);
   }
   return call.kernel->format;

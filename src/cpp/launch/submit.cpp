@@ -68,12 +68,6 @@ Outcome submit(Call& call, void** pointers) { return dispatch(call, pointers, nu
 
 [[gnu::noinline]] Outcome submit_unchecked(Call& call, PackedValues& packed) {
   if (is_only_cooperative(call.request.attributes)) {
-    if (const size_t count = call.kernel->types.size(); count != 0 && count != packed.count) {
-      fail(hooks.ArgumentError,
-           "\"%U\" takes %zu arguments, and got %zu. With a driver before CUDA 12.4, a cooperative "
-           "launch needs one value for each",
-           call.kernel->name.get(), count, packed.count);
-    }
     static SparePointers spare;
     return spare.launch(call, packed);
   }

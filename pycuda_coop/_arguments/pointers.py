@@ -1,0 +1,161 @@
+"""The rules for a device array that is given for a pointer."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .. import _native
+from .._pycuda import drv
+from .._signatures.model import Array, Kind, Opaque, Pointer, Scalar, Struct, Type, Unread
+from .dtypes import to_numpy
+from .given import DeviceArray
+from .layouts import is_other_small_float, leaves, misplaced_field, misreadings, representations
+from .verdicts import Refuse, StoreAddress, Verdict
+
+_OPT_OUT = "If the kernel is written for this, set its check_arrays = False."
+
+
+class _Spelling(NamedTuple):
+    """How one library writes each remedy."""
+
+    dtype: str = "np.{}"
+    convert: str = "astype"
+    contiguous: str = "a contiguous copy"
+
+
+_SPELLINGS = {
+    "torch": _Spelling("torch.{}", "to", "x.contiguous()"),
+    "cupy": _Spelling(contiguous="cupy.ascontiguousarray(x)"),
+    "numpy": _Spelling(contiguous="np.ascontiguousarray(x)"),
+}
+
+
+def judge_array(given: DeviceArray, wanted: Pointer) -> Verdict:
+    facts = given.facts
+    if facts.may_have_no_memory and not _native.can_reach(facts.address):
+        problem = (
+            "got an array that has no memory, such as a fake tensor or one whose storage is empty"
+        )
+        return Refuse(
+            problem, "Pass a real array. Under torch.compile, wrap the call in a custom op."
+        )
+    if not facts.is_checked:
+        return StoreAddress(1)
+    pointee = wanted.to
+    shape = _shape_of(given.value) if isinstance(pointee, Array) else None
+    refusal = _wrong_contents(given) or _wrong_dtype(given, wanted) or _wrong_layout(given, wanted)
+    return refusal or _wrong_rows(given, wanted, shape) or StoreAddress(pointee.alignment, shape)
+
+
+def _host_array_or_itself(value: Any) -> Any:
+    return value.array if isinstance(value, drv.ArgumentHandler) else value
+
+
+def _shape_of(value: Any) -> tuple[int, ...] | None:
+    shape = getattr(_host_array_or_itself(value), "shape", None)
+    if shape is None:
+        shape = getattr(value, "__cuda_array_interface__", {}).get("shape")
+    return None if shape is None else tuple(shape)
+
+
+def _spelling(given: DeviceArray) -> _Spelling:
+    classes = type(_host_array_or_itself(given.value)).__mro__
+    libraries = (cls.__module__.partition(".")[0] for cls in classes)
+    return next((_SPELLINGS[name] for name in libraries if name in _SPELLINGS), _Spelling())
+
+
+def _wrong_contents(given: DeviceArray) -> Refuse | None:
+    facts = given.facts
+    if facts.has_pending_view:
+        problem = (
+            "got a view with a pending conjugation or negation, which its memory does not show"
+        )
+        return Refuse(problem, "Pass x.resolve_conj().resolve_neg().")
+    if facts.has_mask:
+        problem = "got an array with a mask, which the kernel would not see"
+        return Refuse(
+            problem, "Fill the masked elements, or pass the data and the mask separately."
+        )
+    if facts.device >= 0 and facts.address and not _native.can_reach(facts.address):
+        device = drv.Context.get_device() if _native.current_context() else None
+        if device is not None and device != drv.Device(facts.device):
+            problem = f"got an array on device {facts.device}, which this context cannot reach"
+            return Refuse(problem, "Move the array, or enable peer access.")
+    return None
+
+
+def _wrong_dtype(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+    element, pointee = given.element, wanted.to
+    pointee = pointee.element if isinstance(pointee, Array) else pointee
+    if element is None or pointee.name == "char" or isinstance(pointee, Opaque):
+        return None
+    if isinstance(element, Scalar) and element.kind is Kind.BYTES:
+        return None
+    problem = f"is {wanted}, and got an array of {element}"
+    if isinstance(pointee, Unread):
+        return Refuse(f"{problem}, which cannot be checked, since {pointee.reason}", _OPT_OUT, True)
+    if _suits(element, pointee):
+        return None
+
+    spelling, dtype = _spelling(given), to_numpy(pointee)
+    if dtype.names and len(representations(pointee)) == 1 and not isinstance(element, Struct):
+        dtype = to_numpy(next(leaves(pointee)).type)
+    named = f'module.get_dtype("{pointee}")' if dtype.names else spelling.dtype.format(dtype)
+    # PyCUDA's programs keep anything in an array of bytes, and a 16-bit float in an integer.
+    is_bytes = element.name in ("uint8", "int8")
+    may_be_bits = element.size == 2 and "uint16" in (element.name, str(dtype))
+    if is_bytes or may_be_bits:
+        remedy = f"If it holds the bytes of such values, pass x.view({named})"
+        remedy += "." if dtype.names else f". To convert it, pass x.{spelling.convert}({named})."
+        return Refuse(problem, remedy, may_be_meant=True)
+    remedy = f"Convert it with x.{spelling.convert}({named})."
+    if dtype.names:
+        sizes = f" where this dtype has {element.size}" * (element.size != pointee.size)
+        remedy = f"Make the array with {named}, which has {pointee.size} bytes{sizes}."
+    return Refuse(f"{problem}, whose bytes it would misread", f"{remedy} {_OPT_OUT}")
+
+
+def _suits(element: Type, pointee: Type) -> bool:
+    if isinstance(element, Struct) and not element.is_complex and isinstance(pointee, Struct):
+        is_misread = any(misreadings(element, pointee)) or misplaced_field(element, pointee)
+        return element.size == pointee.size and not is_misread
+    # A vector, a complex number or a struct suits its only type of scalar, either way round.
+    needed = representations(pointee)
+    is_uniform = len(needed) == 1 and needed == representations(element)
+    return not needed or (is_uniform and not is_other_small_float(element, pointee))
+
+
+def _wrong_layout(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+    facts, copy = given.facts, _spelling(given).contiguous
+    if facts.is_in_fortran_order:
+        remedy = f"If the kernel expects that order, pass x.T. Otherwise pass {copy} in C order."
+        return Refuse("got an array in Fortran order, which is not C-contiguous", remedy)
+    if not facts.is_contiguous:
+        problem = "got an array that is not C-contiguous, and would get only its first address"
+        return Refuse(problem, f"Pass {copy}. {_OPT_OUT}")
+    if facts.address % (alignment := wanted.to.alignment):
+        problem = f"got an address that is not a multiple of {alignment}, which {wanted.to} needs"
+        return Refuse(problem, "Start the view on such a boundary, or pass a copy.")
+    if facts.is_read_only and not wanted.is_const:
+        return Refuse("is not const, and got a read-only array", f"Declare it const. {_OPT_OUT}")
+    return None
+
+
+def _wrong_rows(
+    given: DeviceArray, wanted: Pointer, shape: tuple[int, ...] | None
+) -> Refuse | None:
+    """A flat array says nothing of its rows, and nor do plain bytes."""
+    rows, element = wanted.to, given.element
+    if not isinstance(rows, Array) or element is None or shape is None or len(shape) < 2:
+        return None
+    needed, each = rows.shape, rows.element.size
+    if element.size != each:
+        # The numbers of one vector may have an axis of their own, or share the last one.
+        if shape[-1] * element.size == each:
+            shape = shape[:-1]
+        else:
+            needed = (*needed[:-1], needed[-1] * each // element.size)
+    if len(shape) < 2 or shape[-len(needed) :] == needed[-len(shape) :]:
+        return None
+    problem = f"is {wanted}, whose rows have the shape {needed}, and got an array of shape {shape}"
+    return Refuse(problem, f"Pass an array whose last axes are {needed}. {_OPT_OUT}")
