@@ -59,6 +59,11 @@ class Kind(NamedTuple):
         return call_of(kernel, self.plain_arguments)
 
 
+def jax_alone() -> Statement:
+    """The two calls that any safe consumer makes of a JAX array."""
+    return "x.block_until_ready(); x.__dlpack__()", make_arrays("JAX")
+
+
 KINDS = {
     "a struct with a pointer, from a dict": Kind("field", "field", "x, 1, 2.0"),
     "the same from a record": Kind("field", "record", "x, 1, 2.0"),

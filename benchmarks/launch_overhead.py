@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pycuda.autoprimaryctx  # noqa: F401
-from argument_kinds import KINDS
+from argument_kinds import KINDS, jax_alone
 from peers import BLOCK, PEERS, PEERS_WITH_ARRAYS, Statement, arguments, kernel_source, make_arrays
 from pycuda import compiler, driver, gpuarray
 from timing import build_c_loop, interleaved, print_machine
@@ -184,6 +184,8 @@ def print_argument_kinds(rounds: int) -> None:
         for name, kind in KINDS.items()
         for way, make in (("given", kind.given), ("plain", kind.plain))
     }
+    own = "JAX's own wait and export, with no launch"
+    makers |= {Row(1, own, "given"): jax_alone, Row(1, own, "plain"): KINDS["a JAX array"].plain}
     times = interleaved(optional_rows(makers), rounds)
     print("\nAs a multiple of a typed call with the same values as plain parameters:")
     for row, seconds in times.items():

@@ -78,7 +78,7 @@ def from_format(item: FormatItem) -> Type:
 
 @lru_cache(maxsize=256)
 def ctypes_dtype(cls: Any) -> np.dtype[Any]:
-    """np.dtype() refuses pointers. A struct with bit fields becomes plain bytes."""
+    """np.dtype() refuses pointers. A struct with bit fields gets one field that hides them."""
     if issubclass(cls, ctypes.Array):
         return np.dtype((ctypes_dtype(cls._type_), (cls._length_,)))
     if not issubclass(cls, ctypes.Structure):
@@ -86,7 +86,7 @@ def ctypes_dtype(cls: Any) -> np.dtype[Any]:
         return np.dtype(np.uintp if is_pointer else cls)
     members = [each for base in reversed(cls.__mro__) for each in vars(base).get("_fields_", ())]
     if any(len(member) > 2 for member in members):
-        return np.dtype((np.void, ctypes.sizeof(cls)))
+        return np.dtype([("bit fields", np.uint8, ctypes.sizeof(cls))])
     fields = {name: (ctypes_dtype(type_), getattr(cls, name).offset) for name, type_ in members}
     return _record_dtype(fields, ctypes.sizeof(cls))
 
@@ -100,6 +100,8 @@ def to_numpy(type_: Type) -> np.dtype[Any]:
         return np.dtype(f"c{type_.size}") if type_.is_complex else _record_dtype(fields, type_.size)
     if not isinstance(type_, Scalar):
         return np.dtype(np.uint64)
+    if type_.name == "char":
+        return np.dtype(np.int8)
     if type_.kind is not Kind.BFLOAT16:
         return np.dtype(f"{_LETTERS.get(type_.kind, 'i')}{type_.size}")
     try:

@@ -60,6 +60,10 @@ class DeviceArray(NamedTuple):
     value: Any
 
 
+class Masked:
+    """Stands for a MaskedArray that hides any of its values."""
+
+
 class Other(NamedTuple):
     value: object
 
@@ -75,6 +79,8 @@ def describe(value: Any, facts: ArrayFacts | None) -> Given | Simplify:
         return DeviceArray(None if facts.dtype is None else from_numpy(facts.dtype), facts, value)
     # Not isinstance(), which takes a mock's word: the extension reads the memory of a number.
     cls: Any = type(value)
+    if issubclass(cls, np.ndarray) and hasattr(cls, "sharedmask"):
+        return Simplify(_unmasked)
     if issubclass(cls, np.void):
         return HostMemory(from_numpy(value.dtype), None, value.tobytes())
     if issubclass(cls, np.ndarray):
@@ -86,10 +92,16 @@ def describe(value: Any, facts: ArrayFacts | None) -> Given | Simplify:
     for python_type, type_ in _PYTHON_TYPES.items():
         if issubclass(cls, python_type):
             return Number(type_, value, False)
-    if issubclass(cls, ctypes.Structure):
+    if issubclass(cls, ctypes.Structure | ctypes.Array):
         dtype = ctypes_dtype(cls)
         return Simplify(lambda each: np.frombuffer(bytes(each), dtype)[0])
+    if issubclass(cls, ctypes._SimpleCData):
+        return Simplify(lambda each: each.value)
     return Items(value) if issubclass(cls, tuple | list | Mapping) else Other(value)
+
+
+def _unmasked(array: Any) -> object:
+    return Masked() if any(np.ma.getmaskarray(array).tobytes()) else np.asarray(array)
 
 
 def is_of_ml_dtypes(number: object) -> bool:

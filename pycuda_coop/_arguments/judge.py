@@ -29,6 +29,7 @@ from .given import (
     Given,
     HostMemory,
     Items,
+    Masked,
     Number,
     describe,
     is_of_ml_dtypes,
@@ -78,6 +79,8 @@ def judge(given: Given, wanted: Type, *, is_field: bool = False) -> Verdict:
         return _judge_number(given, wanted)
     if isinstance(given, Items) and isinstance(wanted, Struct | Array):
         return judge_items(given, wanted)
+    if isinstance(given.value, Masked):
+        return Refuse("got a masked value", "Replace it, as with np.ma.filled(x, 0).")
     if isinstance(given.value, bytes) and isinstance(wanted, Array) and wanted.of.size == 1:
         return Simplify(lambda text: np.void(text.ljust(wanted.size, b"\0")))
     return _refuse_kind(type(given.value).__name__, wanted)
@@ -92,7 +95,8 @@ def _judge_device_array(given: DeviceArray, wanted: Type) -> Verdict:
     if given.value is None or isinstance(wanted, Unread):
         refusal = _refuse_kind(name, wanted)
     elif isinstance(wanted, Scalar):
-        remedy = "Check the order of the arguments. For its one value, pass x.item()."
+        item = "x.item()" if hasattr(given.value, "item") else "x.get().item()"
+        remedy = f"Check the order of the arguments. For an array's one value, pass {item}."
         if is_integer(wanted) and wanted.size == 8:
             remedy += " For its address, pass x.ptr, x.data_ptr() or int(allocation)."
         refusal = Refuse(f"is a number, and got a {name}", remedy)
@@ -127,7 +131,9 @@ def _judge_host_memory(given: HostMemory, wanted: Type, is_field: bool) -> Verdi
         return judge_host_array(given, wanted)
     # A field takes the array's items by value. That is a copy if they already have its types.
     shape = wanted.shape if isinstance(wanted, Array) else (len(list(leaves(wanted))),)
-    verdict = judge_host_array(given, wanted) if is_whole and given.shape == shape else None
+    # Here a uint8 is a number, though for a whole parameter it is a raw byte.
+    may_copy = is_whole and given.shape == shape and element.name != "uint8"
+    verdict = judge_host_array(given, wanted) if may_copy else None
     return verdict if isinstance(verdict, Copy) else Simplify(list)
 
 

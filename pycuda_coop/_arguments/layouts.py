@@ -15,7 +15,7 @@ _MASKS = {
     Kind.UNSIGNED: {Kind.SIGNED: 0x80},
     Kind.BOOLEAN: {Kind.SIGNED: 0xFE, Kind.UNSIGNED: 0xFE},
 }
-_ADDRESS = scalar("pointer", Kind.EITHER_SIGN, 8)
+_ADDRESS = scalar("pointer", Kind.UNSIGNED, 8)
 
 
 class Leaf(NamedTuple):
@@ -55,6 +55,12 @@ def leaf_at(type_: Type, offset: int, start: int = 0) -> Leaf | None:
     return next(leaves(type_, start), None)
 
 
+def field_at(type_: Type, offset: int) -> str | None:
+    """The name of the outermost field that covers this byte."""
+    fields = type_.fields if isinstance(type_, Struct) else ()
+    return next((name for name, start, each in fields if 0 <= offset - start < each.size), None)
+
+
 def representation(type_: Scalar) -> tuple[Kind, int]:
     """Integers of either sign have the same one."""
     return Kind.EITHER_SIGN if type_.kind in INTEGERS else type_.kind, type_.size
@@ -85,19 +91,36 @@ def misreadings(given: Type, wanted: Type) -> Iterator[Misreading]:
             yield Misreading(needed, found.type)
 
 
-def misplaced_field(given: Type, wanted: Type) -> tuple[str, int, int] | None:
-    """If two structs have the same names: one that is at other offsets, the wanted one first."""
+def misplacement(given: Type, wanted: Type, path: str = "") -> str | None:
+    """For types whose scalars agree: a field that has another offset or shape."""
     if isinstance(given, Array) and isinstance(wanted, Array):
-        return misplaced_field(given.element, wanted.element)
+        has_rows = len(given.shape) == len(wanted.shape) > 1
+        if has_rows and given.element.size == wanted.element.size and given.shape != wanted.shape:
+            return f'has "{path}" of shape {wanted.shape}, and got the shape {given.shape}'
+    given, wanted = (each.element if isinstance(each, Array) else each for each in (given, wanted))
     if not (isinstance(given, Struct) and isinstance(wanted, Struct)):
         return None
-    theirs = {field.name: field for field in given.fields}
-    for field in wanted.fields if theirs.keys() == set(wanted.names) else ():
-        if theirs[field.name].offset != field.offset:
-            return field.name, field.offset, theirs[field.name].offset
-        if inner := misplaced_field(theirs[field.name].type, field.type):
-            return f"{field.name}.{inner[0]}", field.offset + inner[1], field.offset + inner[2]
+    by_name = {field.name: field for field in given.fields}
+    by_offset = {field.offset: field for field in given.fields}
+    for field in wanted.fields:
+        name = f"{path}.{field.name}".removeprefix(".")
+        theirs = by_name.get(field.name) or by_offset.get(field.offset)
+        if theirs and theirs.offset != field.offset:
+            return f'has "{name}" at byte {field.offset}, and the record at byte {theirs.offset}'
+        if theirs and (problem := misplacement(theirs.type, field.type, name)):
+            return problem
     return None
+
+
+def loses_complex_part(given: Type, wanted: Type, start: int = 0) -> bool:
+    """A record may spell out padding with a number of its own, but not with a complex one."""
+    if isinstance(given, Array):
+        return loses_complex_part(given.of, wanted, start + given.size - given.of.size)
+    if not isinstance(given, Struct):
+        return False
+    if given.is_complex:
+        return leaf_at(wanted, start + given.size - 1) is None
+    return any(loses_complex_part(type_, wanted, start + at) for _, at, type_ in given.fields)
 
 
 def bits_that_change_value(given: Type, wanted: Type) -> Iterator[tuple[Leaf, int]]:

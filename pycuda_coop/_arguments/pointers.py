@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _native
 from .._pycuda import drv
 from .._signatures.model import Array, Kind, Opaque, Pointer, Scalar, Struct, Type, Unread
 from .dtypes import to_numpy
 from .given import DeviceArray
-from .layouts import is_other_small_float, leaves, misplaced_field, misreadings, representations
+from .layouts import (
+    is_other_small_float,
+    leaves,
+    loses_complex_part,
+    misplacement,
+    misreadings,
+    representations,
+)
 from .verdicts import Refuse, StoreAddress, Verdict
 
 _OPT_OUT = "If the kernel is written for this, set its check_arrays = False."
@@ -19,12 +28,14 @@ class _Spelling(NamedTuple):
     """How one library writes each remedy."""
 
     dtype: str = "np.{}"
-    convert: str = "astype"
+    convert: str = "x.astype({})"
     contiguous: str = "a contiguous copy"
+    bfloat16: str = "ml_dtypes.bfloat16"
 
 
 _SPELLINGS = {
-    "torch": _Spelling("torch.{}", "to", "x.contiguous()"),
+    "torch": _Spelling("torch.{}", "x.to({})", "x.contiguous()", "torch.bfloat16"),
+    "pycuda": _Spelling(contiguous="gpuarray.to_gpu(np.ascontiguousarray(x.get()))"),
     "cupy": _Spelling(contiguous="cupy.ascontiguousarray(x)"),
     "numpy": _Spelling(contiguous="np.ascontiguousarray(x)"),
 }
@@ -43,8 +54,15 @@ def judge_array(given: DeviceArray, wanted: Pointer) -> Verdict:
         return StoreAddress(1)
     pointee = wanted.to
     shape = _shape_of(given.value) if isinstance(pointee, Array) else None
-    refusal = _wrong_contents(given) or _wrong_dtype(given, wanted) or _wrong_layout(given, wanted)
-    return refusal or _wrong_rows(given, wanted, shape) or StoreAddress(pointee.alignment, shape)
+    # The order comes before the dtype, since GPUArray.astype() scrambles an array in Fortran order.
+    return (
+        _wrong_contents(given)
+        or _wrong_order(given)
+        or _wrong_dtype(given, wanted)
+        or _wrong_access(given, wanted)
+        or _wrong_rows(given, wanted, shape)
+        or StoreAddress(pointee.alignment, shape)
+    )
 
 
 def _host_array_or_itself(value: Any) -> Any:
@@ -96,43 +114,69 @@ def _wrong_dtype(given: DeviceArray, wanted: Pointer) -> Refuse | None:
         return Refuse(f"{problem}, which cannot be checked, since {pointee.reason}", _OPT_OUT, True)
     if _suits(element, pointee):
         return None
+    if isinstance(pointee, Pointer):
+        return Refuse(problem, "Pass an array of addresses, as uint64.", element.size == 1)
 
-    spelling, dtype = _spelling(given), to_numpy(pointee)
-    if dtype.names and len(representations(pointee)) == 1 and not isinstance(element, Struct):
-        dtype = to_numpy(next(leaves(pointee)).type)
+    spelling, dtype = _spelling(given), _dtype_to_suggest(element, pointee)
     named = f'module.get_dtype("{pointee}")' if dtype.names else spelling.dtype.format(dtype)
+    if not dtype.names and representations(pointee) == {(Kind.BFLOAT16, 2)}:
+        named = spelling.bfloat16
+    converted = spelling.convert.format(named)
+    if spelling is _SPELLINGS["pycuda"] and not _can_pycuda_convert(given.facts.dtype, dtype):
+        converted = f"gpuarray.to_gpu(x.get().astype({named}))"
     # PyCUDA's programs keep anything in an array of bytes, and a 16-bit float in an integer.
     is_bytes = element.name in ("uint8", "int8")
     may_be_bits = element.size == 2 and "uint16" in (element.name, str(dtype))
     if is_bytes or may_be_bits:
         remedy = f"If it holds the bytes of such values, pass x.view({named})"
-        remedy += "." if dtype.names else f". To convert it, pass x.{spelling.convert}({named})."
+        remedy += "." if dtype.names else f". To convert it, pass {converted}."
         return Refuse(problem, remedy, may_be_meant=True)
-    remedy = f"Convert it with x.{spelling.convert}({named})."
+    remedy = f"Convert it with {converted}."
     if dtype.names:
         sizes = f" where this dtype has {element.size}" * (element.size != pointee.size)
         remedy = f"Make the array with {named}, which has {pointee.size} bytes{sizes}."
     return Refuse(f"{problem}, whose bytes it would misread", f"{remedy} {_OPT_OUT}")
 
 
+def _dtype_to_suggest(element: Type, pointee: Type) -> np.dtype[Any]:
+    """A record dtype only if converting the array's numbers would not do."""
+    is_complex = isinstance(element, Struct) and element.is_complex
+    if is_complex and pointee.name in ("float2", "double2"):
+        return np.dtype(f"c{pointee.size}")
+    dtype = to_numpy(pointee)
+    if dtype.names and len(representations(pointee)) == 1 and not isinstance(element, Struct):
+        return to_numpy(next(leaves(pointee)).type)
+    return dtype
+
+
+def _can_pycuda_convert(*dtypes: Any) -> bool:
+    return all(each.isnative and each.char in "?bBhHiIlLqQfdFD" for each in dtypes)
+
+
 def _suits(element: Type, pointee: Type) -> bool:
     if isinstance(element, Struct) and not element.is_complex and isinstance(pointee, Struct):
-        is_misread = any(misreadings(element, pointee)) or misplaced_field(element, pointee)
-        return element.size == pointee.size and not is_misread
+        is_misread = any(misreadings(element, pointee)) or misplacement(element, pointee)
+        is_cut_off = loses_complex_part(element, pointee)
+        return element.size == pointee.size and not is_misread and not is_cut_off
     # A vector, a complex number or a struct suits its only type of scalar, either way round.
     needed = representations(pointee)
     is_uniform = len(needed) == 1 and needed == representations(element)
     return not needed or (is_uniform and not is_other_small_float(element, pointee))
 
 
-def _wrong_layout(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+def _wrong_order(given: DeviceArray) -> Refuse | None:
     facts, copy = given.facts, _spelling(given).contiguous
     if facts.is_in_fortran_order:
-        remedy = f"If the kernel expects that order, pass x.T. Otherwise pass {copy} in C order."
+        remedy = f"If the kernel expects that order, pass x.T. For C order, pass {copy}."
         return Refuse("got an array in Fortran order, which is not C-contiguous", remedy)
     if not facts.is_contiguous:
         problem = "got an array that is not C-contiguous, and would get only its first address"
         return Refuse(problem, f"Pass {copy}. {_OPT_OUT}")
+    return None
+
+
+def _wrong_access(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+    facts = given.facts
     if facts.address % (alignment := wanted.to.alignment):
         problem = f"got an address that is not a multiple of {alignment}, which {wanted.to} needs"
         return Refuse(problem, "Start the view on such a boundary, or pass a copy.")

@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import difflib
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .._signatures.model import Array, Kind, Opaque, Pointer, Scalar, Struct, Type, array_of
+from .._signatures.model import Array, Field, Kind, Opaque, Pointer, Scalar, Struct, Type, array_of
 from .dtypes import to_numpy
 from .given import HostMemory, Items, Number, is_of_ml_dtypes
 from .layouts import (
     bits_that_change_value,
+    field_at,
     is_other_small_float,
     leaves,
-    misplaced_field,
+    loses_complex_part,
+    misplacement,
     misreadings,
     representations,
 )
 from .numbers import is_integer, judge_floats
 from .verdicts import Copy, Refuse, Simplify, StoreParts, Verdict
 
-_RECORD_REMEDY = "Make the dtype with get_dtype() or with align=True, or pass a dict."
+_RECORD_REMEDY = "Make the dtype with module.get_dtype(), or pass a dict."
 
 
 def role_of(type_: Type) -> str:
@@ -107,30 +108,34 @@ def judge_record(given: HostMemory, wanted: Type) -> Verdict:
         return Simplify(_fields_of)
     if wrong:
         (offset, needed), found = wrong[0]
-        problem = (
-            f"has a {needed} at byte {offset}, where the record has {found or 'no such field'}"
-        )
+        theirs = found or "no number of that size and byte order"
+        problem = f"has {needed} at byte {offset}, where the record has {theirs}"
         is_bits = found is not None and found.name == "uint16"
         return Refuse(problem, _RECORD_REMEDY, may_be_meant=is_bits or (found or needed).size == 1)
-    if misplaced := misplaced_field(record, wanted):
-        return Refuse(
-            'has "{}" at byte {}, and the record at byte {}'.format(*misplaced), _RECORD_REMEDY
-        )
+    if misplaced := misplacement(record, wanted):
+        return Refuse(misplaced, _RECORD_REMEDY)
     if record.size > wanted.size:
         return _wrong_size(record.size, wanted)
+    if loses_complex_part(record, wanted):
+        return Refuse("has padding where the record has a complex number", _RECORD_REMEDY)
     return _copy_within_range(record, given.data, wanted)
 
 
 def judge_host_array(given: HostMemory, wanted: Struct | Array | Opaque) -> Verdict:
     """For a whole parameter, whose bytes PyCUDA alone would take from the array."""
-    whole = array_of(given.element, (math.prod(given.shape or ()),))
+    whole = array_of(given.element, given.shape or ())
     if isinstance(wanted, Opaque) or _is_bytes(given.element):
         raw = Scalar("bytes", whole.size, 1, Kind.BYTES)
         return judge_record(HostMemory(raw, None, given.data), wanted)
     scalars = list(leaves(wanted, is_sampled=False))
     is_readable = whole.size <= wanted.size and not any(misreadings(whole, wanted))
-    # Items that fall into padding would be lost.
-    if is_readable and whole.size == sum(leaf.type.size for leaf in scalars):
+    name, _, inner = _only_field(wanted)
+    if is_readable and (misplaced := misplacement(whole, inner, name)):
+        return Refuse(misplaced, f"Pass {what_it_takes(wanted)}.")
+    # Items that fall into padding would be lost, and records need an array of records to match.
+    count = len(list(leaves(whole, is_sampled=False))) if is_readable else 0
+    is_record = isinstance(given.element, Struct) and not given.element.is_complex
+    if count == len(scalars) and (isinstance(inner, Array) or not is_record):
         return _copy_within_range(whole, given.data, wanted)
     remedy = f"Pass {what_it_takes(wanted)}"
     is_uniform = len(representations(wanted)) == 1
@@ -140,6 +145,13 @@ def judge_host_array(given: HostMemory, wanted: Struct | Array | Opaque) -> Verd
     # PyCUDA's programs fill a struct of several types through an array of any.
     may_be_meant = is_readable or not is_uniform or given.element.name == "uint16"
     return Refuse(problem, f"{remedy}.", may_be_meant)
+
+
+def _only_field(wanted: Type) -> Field:
+    """Or else the whole, as a field with no name."""
+    if isinstance(wanted, Struct) and len(wanted.fields) == 1:
+        return wanted.fields[0]
+    return Field("", 0, wanted)
 
 
 def _is_bytes(element: Type) -> bool:
@@ -160,6 +172,6 @@ def _copy_within_range(given: Type, data: bytes, wanted: Type) -> Verdict:
     for (offset, needed), mask in bits_that_change_value(given, wanted):
         clear_bits.append((offset + needed.size - 1, mask))
         if data[offset + needed.size - 1] & mask:
-            problem = f"has a {needed} at byte {offset}, and the value there is outside its range"
-            return Refuse(problem, "Give the kernel a type that holds it.", may_be_meant=True)
+            problem = f"got a value that is outside its range, as {needed}"
+            return Refuse(problem, "Give it a type that holds it.", True, field_at(wanted, offset))
     return Copy(tuple(clear_bits))

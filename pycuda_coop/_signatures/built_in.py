@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import re
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ from .model import (
 )
 
 _INTEGER_SIZES = {"short": 2, "int": 4, "long": 8, "long long": 8}
+# nvcc gives a plain char the sign that it has on the host.
+_CHAR = Kind.SIGNED if platform.machine() == "x86_64" else Kind.UNSIGNED
 _SCALARS = {
     each.name: each
     for each in (
@@ -28,7 +31,7 @@ _SCALARS = {
             for n, s in {"char": 1, **_INTEGER_SIZES}.items()
         ),
         *(scalar(n, Kind.FLOATING, s) for n, s in {"__half": 2, "float": 4, "double": 8}.items()),
-        scalar("char", Kind.EITHER_SIGN, 1),
+        scalar("char", _CHAR, 1),
         scalar("bool", Kind.BOOLEAN, 1),
         scalar("__nv_bfloat16", Kind.BFLOAT16, 2),
     )

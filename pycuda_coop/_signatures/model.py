@@ -12,7 +12,7 @@ from typing import NamedTuple
 class Kind(Enum):
     SIGNED = auto()
     UNSIGNED = auto()
-    EITHER_SIGN = auto()  # A char or an enumeration, which takes both ranges.
+    EITHER_SIGN = auto()  # An enumeration, whose sign nvcc does not tell. It takes both ranges.
     UNKNOWN_SIGN = auto()  # Only the PTX has been read, so it takes what both ranges hold.
     BOOLEAN = auto()
     FLOATING = auto()

@@ -123,7 +123,7 @@ REFUSED = [
     ("float3", [int32([1, 2, 3])], "host array of int32.*an array of 3 float32"),
     ("float3", [float64([1, 2, 3])], "host array of float64"),
     ("float3", [float32([1, 2])], "host array of float32"),
-    ("int3", [uint32([1, 2, 2**31])], "at byte 8.*outside its range"),
+    ("int3", [uint32([1, 2, 2**31])], 'field "z".*outside its range'),
     ("float", [np.void(b"12345678")], "has 4 bytes, and got 8"),
     ("float", [np.longdouble(1)], "no number"),
     ("int", [unittest.mock.Mock(spec=int)], "int"),

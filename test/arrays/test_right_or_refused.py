@@ -15,7 +15,7 @@ from test_signatures import SCALARS, VECTORS, as_python, random_struct, random_v
 
 from pycuda_coop import ArgumentError
 
-MODULES = 12 if harness.ON_GPU else 3
+MODULES = 100 if harness.ON_GPU else 20
 CODES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 POINTEES = {"float": "f4", "double": "f8", "int": "i4", "__half": "f2", "short": "i2"}
 

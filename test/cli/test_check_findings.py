@@ -57,7 +57,7 @@ def stage(name, source, target, is_dependent=True):
         ("x=gpuarray.to_gpu(np.arange(1., 5))", r"\(float\* x\).*array of float64.*Convert"),
         ("x=drv.InOut(np.arange(1., 5))", r"\(float\* x\).*array of float64"),
         ("index=gpuarray.to_gpu(np.arange(4))", r"\(const int\* index\).*array of int64"),
-        ("x=gpuarray.to_gpu(np.ones((4, 4), 'f4'))[:, 1]", "not C-contiguous.*contiguous copy"),
+        ("x=gpuarray.to_gpu(np.ones((4, 4), 'f4'))[:, 1]", "not C-contiguous.*ascontiguousarray"),
         ("x=gpuarray.to_gpu(np.ones(8, 'f4'))[::2]", "not C-contiguous"),
         ("x=gpuarray.to_gpu(np.ones((4, 2), 'f4').T)", "not C-contiguous"),
         (

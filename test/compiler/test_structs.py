@@ -178,7 +178,7 @@ def test_bad_value_names_the_field(name, value, message):
 
 @pytest.mark.parametrize(
     ("dtype", "message"),
-    [("i4,f8", "double at byte 8.*align=True"), (np.dtype("f4,f8", align=True), "int at byte 0")],
+    [("i4,f8", "double at byte 8.*get_dtype"), (np.dtype("f4,f8", align=True), "int at byte 0")],
 )
 def test_record_that_would_be_misread(dtype, message):
     kernel = ECHOES["Step"]

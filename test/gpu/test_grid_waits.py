@@ -301,7 +301,7 @@ def test_dead_context_is_noticed():
         """
         import pycuda.autoinit, pycuda_coop
         from grid_kernels import grid_kernel
-        grid_kernel("run_long")(0, 100, 1e-3, 16, block=32, grid=1)
+        grid_kernel("run_long")(0, 100, 1e-3, 1 << 16, block=32, grid=1)
         pycuda_coop.wait()
         """,
         check=False,

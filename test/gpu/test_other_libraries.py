@@ -250,7 +250,7 @@ def test_tensors_with_no_memory(checks):
     emptied_view = emptied[4:]
     emptied.untyped_storage().resize_(0)
     wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (8,), device="cuda")
-    kernel = typed("widen<float>")
+    kernel = SourceModule(TYPED).get_function("widen<float>")
     kernel.check_arrays = checks
     kernel(out, out, block=2)
     for tensor in (*fake_views, wrapper, emptied, emptied_view):

@@ -56,6 +56,8 @@ CUdeviceptr live_address(PyObject* allocation) {
 
 [[gnu::noinline]] void read_numpy_details(PyObject* array, ArrayView& view) {
   view.dtype = attribute(array, COOP_NAME("dtype"));
+  // Only a MaskedArray has this. A recarray may well have a field called "mask".
+  view.has_mask = static_cast<bool>(optional_attribute(array, COOP_NAME("sharedmask")));
   set_layout(view, attribute(array, COOP_NAME("shape")).get(),
              attribute(array, COOP_NAME("strides")).get());
 }

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
-#include <limits>
 
 #include "arguments/array_view.hpp"
 #include "arguments/packing.hpp"
@@ -93,14 +92,14 @@ Range range_of(const Value& value) {
   return is_signed_code(value.code) ? Range::of_signed(value.size) : Range::of_unsigned(value.size);
 }
 
-void pack_integer(const Slot& slot) {
+WideInt integer_in_range(const Slot& slot) {
   const WideInt number = integer_for(slot);
   if (const Range range = range_of(slot.value); !range.holds(number)) {
     refuse_value(slot.call, slot.index, hooks.StructError,
                  text("is out of range: format '%c' takes %U, not %R", slot.value.code,
                       range.text().get(), slot.object()));
   }
-  store_integer(slot.bytes, slot.value.size, number);
+  return number;
 }
 
 void pack_real(const Slot& slot) {
@@ -164,7 +163,7 @@ void pack_pascal_string(const Slot& slot) {
     case 'c': pack_char(slot); break;
     case 's': pack_bytes(slot); break;
     case 'p': pack_pascal_string(slot); break;
-    default: pack_integer(slot);
+    default: store_integer(slot.bytes, slot.value.size, integer_in_range(slot));
   }
 } catch (const BadValue& bad) {
   refuse_value(slot.call, slot.index, bad.error_class, bad.problem);
@@ -191,30 +190,59 @@ bool pack_usual(PyObject* object, const Value& value, char* bytes) {
   return address.has_value();
 }
 
-// The format makes the value, and check_format() has found that it suits the parameter. What is
-// left is the range of the parameter's own type.
-void pack_typed(Call& call, const Format& format, PackedValues& packed) {
-  const std::vector<Place>& places = call.kernel->places;
-  make_room_for_typed(*call.kernel, packed);
-  for (size_t i = 0; i < packed.count; ++i) {
-    const Value& value = format.values[i];
-    PyObject* object = call.arguments[i];
-    char* bytes = packed.bytes.data() + places[i].offset;
-    std::array<char, sizeof(uint64_t)> integer{};
-    const bool is_integer = is_integer_code(value.code) && places[i].role != Role::compound;
-    char* made = is_integer ? integer.data() : bytes;
-    if (!is_integer && value.size > places[i].size) {
-      fail(hooks.ArgumentError, "the format of \"%U\" does not fit", call.kernel->name.get());
-    }
-    if (!pack_usual(object, value, made)) pack_any({call, i, value, made, format.has_p});
-    if (is_integer) {
-      store_formatted_integer(call, i, load_integer(made, value.size, is_signed_code(value.code)),
-                              bytes);
-    } else if (value.code == 'f' && PyFloat_Check(object) &&
-               std::fabs(PyFloat_AS_DOUBLE(object)) > std::numeric_limits<float>::max()) {
-      store_argument(call, i, object, bytes);
+void pack_typed_integer(const Slot& slot) try {
+  const Value& value = slot.value;
+  std::array<char, sizeof(uint64_t)> usual{};
+  const WideInt number = pack_usual(slot.object(), value, usual.data())
+                             ? load_integer(usual.data(), value.size, is_signed_code(value.code))
+                             : integer_in_range(slot);
+  store_formatted_integer(slot.call, slot.index, number, slot.bytes);
+} catch (const BadValue& bad) {
+  refuse_value(slot.call, slot.index, bad.error_class, bad.problem);
+}
+
+bool is_infinite_float(const char* bytes) {
+  float number = 0;
+  std::memcpy(&number, bytes, sizeof number);
+  return std::isinf(number);
+}
+
+// PyCUDA's formats overflow, drop an imaginary part, and take the truth of anything.
+bool may_have_changed(const Slot& slot) {
+  PyObject* object = slot.object();
+  const char code = slot.value.code;
+  if (code == '?') return !PyBool_Check(object);
+  if (code == 'F') return is_infinite_float(slot.bytes) || is_infinite_float(slot.bytes + 4);
+  if (code == 'f' && is_infinite_float(slot.bytes)) return true;
+  if (code == 'D' || PyFloat_CheckExact(object)) return false;
+  const char given = type_info(object).code;
+  return given == 'F' || given == 'D';
+}
+
+bool is_raw(PyObject* object) {
+  return PyBytes_Check(object) || PyByteArray_Check(object) || PyMemoryView_Check(object);
+}
+
+// check_format() has found that the code suits the parameter. What is left is whether the format
+// keeps this value, which the judge decides.
+void pack_typed(const Slot& slot) {
+  const Value& value = slot.value;
+  const Place& place = slot.call.kernel->places[slot.index];
+  PyObject* object = slot.object();
+  const bool is_integer = is_integer_code(value.code) && value.code != '?';
+  if (is_integer && place.role != Role::compound) return pack_typed_integer(slot);
+  if (value.size > place.size) {
+    fail(hooks.ArgumentError, "the format of \"%U\" does not fit", slot.call.kernel->name.get());
+  }
+  if (value.code == 's') {
+    if (!is_raw(object)) return store_argument(slot.call, slot.index, object, slot.bytes);
+    if (const size_t size = BufferView(object).size(); size > value.size) {
+      refuse_value(slot.call, slot.index, hooks.ArgumentError,
+                   text("has %zu bytes, and the format takes only %zu", size, size_t{value.size}));
     }
   }
+  if (!pack_usual(object, value, slot.bytes)) pack_any(slot);
+  if (may_have_changed(slot)) store_argument(slot.call, slot.index, object, slot.bytes);
 }
 
 }  // namespace
@@ -225,8 +253,12 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
          "pack requires exactly %zu arguments: \"%U\" was prepared with %R, and got %zu",
          format.values.size(), call.kernel->name.get(), format.text.get(), call.argument_count);
   }
-  if (call.kernel->signature) {
-    pack_typed(call, format, packed);
+  if (const Kernel& kernel = *call.kernel; kernel.signature) {
+    make_room_for_typed(kernel, packed);
+    for (size_t i = 0; i < packed.count; ++i) {
+      char* bytes = packed.bytes.data() + kernel.places[i].offset;
+      pack_typed({call, i, format.values[i], bytes, format.has_p});
+    }
     return;
   }
   packed.values = format.values.data();
@@ -244,6 +276,12 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
 
 void pack_one_prepared(Call& call, const Format& format, size_t index, PackedValues& packed) {
   const Value& value = format.values[index];
+  // `check` leaves the numbers to the format, which it compares with the signature itself.
+  if (call.kernel->signature && call.is_for_one_argument) {
+    char* bytes = make_room_for_one(call.kernel->places[index].size, 's', packed);
+    pack_typed({call, index, value, bytes, format.has_p});
+    return;
+  }
   pack_any({call, index, value, make_room_for_one(value.size, value.code, packed), format.has_p});
 }
 

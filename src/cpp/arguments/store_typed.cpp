@@ -10,6 +10,7 @@ namespace {
 
 // CUDA maps nothing below 8 GiB by itself. A fake tensor's address is only its offset.
 constexpr CUdeviceptr lowest_usual_address = CUdeviceptr{1} << 33;
+constexpr int most_simplifications = 8;
 
 // Where a value goes. The chain of these lives on the stack, and is read only to ask the judge.
 struct Target {
@@ -18,6 +19,7 @@ struct Target {
   char* bytes;
   size_t index;  // Of the parameter, the field or the element.
   const Target* whole;
+  int simplified = 0;
 
   size_t parameter() const { return whole != nullptr ? whole->parameter() : index; }
   [[gnu::cold]] Ref path() const {
@@ -145,6 +147,17 @@ PyObject* item_of(PyObject* items, size_t index, const Place& part) {
   return true;
 }
 
+// A subclass of ndarray may give itself as its own item.
+[[gnu::noinline]] void store_simplified(const Target& target, const Plan& plan, PyObject* value) {
+  if (target.simplified == most_simplifications) {
+    throw BadValue{hooks.ArgumentError,
+                   text("got a %S that holds no plain value", type_name(value).get())};
+  }
+  Target simpler = target;
+  ++simpler.simplified;
+  store_value(simpler, call_hook(plan.function.get(), "(O)", value).get());
+}
+
 // Returns false if the value is beyond the plan's bounds.
 bool follow(const Target& target, const Plan& plan, const Given& given, bool is_new_plan) {
   switch (plan.action) {
@@ -154,9 +167,7 @@ bool follow(const Target& target, const Plan& plan, const Given& given, bool is_
     case Action::StoreFloats: return store_floats(target, plan, given.value);
     case Action::StoreAddress: return store_address(target, plan, given, is_new_plan);
     case Action::StoreParts: return store_parts(target, plan, given.value);
-    case Action::Simplify:
-      store_value(target, call_hook(plan.function.get(), "(O)", given.value).get());
-      return true;
+    case Action::Simplify: store_simplified(target, plan, given.value); return true;
   }
   return false;
 }
@@ -231,8 +242,11 @@ bool store_array(const Target& target, PyObject* value, TypeInfo type) {
 
 [[gnu::noinline]] void store_host_memory(const Target& target, PyObject* value, TypeInfo type) {
   const Ref dtype = attribute(value, COOP_NAME("dtype"));
-  const uint64_t shape = BufferView(value, PyBUF_STRIDES).shape_key();
-  store_given(target, {value, type, {Py_TYPE(value), dtype.get(), shape}});
+  // A dtype's names can be assigned, which changes its hash.
+  const auto names = static_cast<uint64_t>(PyObject_Hash(dtype.get()));
+  if (PyErr_Occurred() != nullptr) throw_pending();
+  const uint64_t facts = BufferView(value, PyBUF_STRIDES).shape_key() ^ (names >> 1);
+  store_given(target, {value, type, {Py_TYPE(value), dtype.get(), facts}});
 }
 
 [[noreturn, gnu::cold]] void refuse_unreadable(const Target& target, const BadValue& bad) {
