@@ -213,6 +213,23 @@ def test_jax_array_is_held_until_the_kernel_has_ended(recorder):
         ECHOES["float *"](None, JaxArray(floats()), block=1)
 
 
+def test_jax_arrays_of_several_launches(recorder):
+    """Launches in one stream share an event, which must be behind the last of them."""
+    kernel, first, second = ECHOES["const float *"], drv.Stream(1), drv.Stream(1)
+    arrays = [JaxArray(floats()) for _ in range(3)]
+    buffers = [weakref.ref(each.array) for each in arrays]
+    with recorder.busy(second):
+        with recorder.busy(first):
+            kernel(None, arrays.pop(0), block=1, stream=first)
+            kernel(None, arrays.pop(0), block=1, stream=first)
+            kernel(None, arrays.pop(0), block=1, stream=second)
+            time.sleep(0.05)
+            assert all(buffer() is not None for buffer in buffers)
+        eventually(lambda: buffers[0]() is None and buffers[1]() is None)
+        assert buffers[2]() is not None
+    eventually(lambda: buffers[2]() is None)
+
+
 def test_jax_array_with_a_virtual_base(monkeypatch):
     """As in JAX 0.5."""
 

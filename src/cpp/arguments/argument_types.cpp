@@ -1,21 +1,14 @@
 #include "arguments/argument_types.hpp"
 
 #include <boost/container/static_vector.hpp>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <climits>
 #include <cstdint>
 
 namespace coop {
 namespace {
 
-struct KnownType {
-  TypeInfo info;
-  Ref type;  // Or its address could be given to another type.
-};
-
 // A program may make types without end.
 constexpr size_t most_known_types = 128;
-NeverDestroyed<boost::unordered_flat_map<const PyTypeObject*, KnownType>> known_types;
 
 // Only ever added to. There is one for each library, not for each type.
 NeverDestroyed<boost::container::static_vector<Library, UCHAR_MAX>> libraries;
@@ -54,7 +47,9 @@ std::optional<unsigned char> library_number(PyObject* description) {
   return known.size() - 1;
 }
 
-[[gnu::noinline]] TypeInfo learn_type(PyTypeObject* type) {
+}  // namespace
+
+TypeInfo learn_type(PyTypeObject* type) {
   const Ref alive = borrow(reinterpret_cast<PyObject*>(type));
   const char* kind = nullptr;
   int code = 0;
@@ -78,8 +73,6 @@ std::optional<unsigned char> library_number(PyObject* description) {
   return info;
 }
 
-}  // namespace
-
 const Library& library_of(TypeInfo type) { return libraries.value[type.library]; }
 
 CUstream Library::current_stream(PyObject* array) const {
@@ -90,11 +83,6 @@ CUstream Library::current_stream(PyObject* array) const {
   const intptr_t handle = stream_in_c();
   if (PyErr_Occurred() != nullptr) throw_pending();
   return from_handle<CUstream>(handle);
-}
-
-TypeInfo type_info(PyObject* object) {
-  const auto found = known_types.value.find(Py_TYPE(object));
-  return found != known_types.value.end() ? found->second.info : learn_type(Py_TYPE(object));
 }
 
 }  // namespace coop

@@ -3,6 +3,8 @@
 
 #include <dlpack/dlpack.h>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "base/driver.hpp"
 #include "base/named_enum.hpp"
 
@@ -45,7 +47,20 @@ struct KnownStream {
 
 const Library& library_of(TypeInfo type);
 
-TypeInfo type_info(PyObject* object);
+struct KnownType {
+  TypeInfo info;
+  Ref type;  // Or its address could be given to another type.
+};
+
+// This is in the header, since a call costs as much as the lookup.
+inline NeverDestroyed<boost::unordered_flat_map<const PyTypeObject*, KnownType>> known_types;
+
+TypeInfo learn_type(PyTypeObject* type);
+
+inline TypeInfo type_info(PyObject* object) {
+  const auto found = known_types.value.find(Py_TYPE(object));
+  return found != known_types.value.end() ? found->second.info : learn_type(Py_TYPE(object));
+}
 
 // NumPy's ABI keeps the value of a numeric scalar right behind the object header.
 inline const char* numpy_scalar_bytes(PyObject* scalar) {

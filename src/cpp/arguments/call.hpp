@@ -61,6 +61,7 @@ struct Call {
   Ref handlers;  // In, Out and InOut.
   Ref owners;    // Of the arrays' memory.
   Ref held;      // Owners that must outlive the kernel.
+  int64_t held_bytes = 0;
   boost::container::small_vector<ArrayStream, 2> array_streams;
 
   KnownStream known_stream;

@@ -170,7 +170,7 @@ void pack_pascal_string(const Slot& slot) {
 }
 
 // The usual cases, in few instructions. Returns false for all others, and for every error.
-bool pack_usual(PyObject* object, const Value& value, char* bytes) {
+[[gnu::always_inline]] inline bool pack_usual(PyObject* object, const Value& value, char* bytes) {
   if (PyFloat_CheckExact(object)) {
     if (value.code != 'f' && value.code != 'd') return false;
     store_real(bytes, value.size, PyFloat_AS_DOUBLE(object));
@@ -191,12 +191,7 @@ bool pack_usual(PyObject* object, const Value& value, char* bytes) {
 }
 
 void pack_typed_integer(const Slot& slot) try {
-  const Value& value = slot.value;
-  std::array<char, sizeof(uint64_t)> usual{};
-  const WideInt number = pack_usual(slot.object(), value, usual.data())
-                             ? load_integer(usual.data(), value.size, is_signed_code(value.code))
-                             : integer_in_range(slot);
-  store_formatted_integer(slot.call, slot.index, number, slot.bytes);
+  store_formatted_integer(slot.call, slot.index, integer_in_range(slot), slot.bytes);
 } catch (const BadValue& bad) {
   refuse_value(slot.call, slot.index, bad.error_class, bad.problem);
 }
@@ -219,16 +214,23 @@ bool may_have_changed(const Slot& slot) {
   return given == 'F' || given == 'D';
 }
 
+bool pack_gpu_array(const Slot& slot) {
+  if (type_info(slot.object()).kind != Kind::gpu_array) return false;
+  store_argument(slot.call, slot.index, slot.object(), slot.bytes);
+  return true;
+}
+
 bool is_raw(PyObject* object) {
   return PyBytes_Check(object) || PyByteArray_Check(object) || PyMemoryView_Check(object);
 }
 
 // check_format() has found that the code suits the parameter. What is left is whether the format
 // keeps this value, which the judge decides.
-void pack_typed(const Slot& slot) {
+[[gnu::noinline]] void pack_typed(const Slot& slot) {
   const Value& value = slot.value;
   const Place& place = slot.call.kernel->places[slot.index];
   PyObject* object = slot.object();
+  if (value.code == 'P' && place.role == Role::pointer && pack_gpu_array(slot)) return;
   const bool is_integer = is_integer_code(value.code) && value.code != '?';
   if (is_integer && place.role != Role::compound) return pack_typed_integer(slot);
   if (value.size > place.size) {
@@ -241,8 +243,14 @@ void pack_typed(const Slot& slot) {
                    text("has %zu bytes, and the format takes only %zu", size, size_t{value.size}));
     }
   }
-  if (!pack_usual(object, value, slot.bytes)) pack_any(slot);
+  pack_any(slot);
   if (may_have_changed(slot)) store_argument(slot.call, slot.index, object, slot.bytes);
+}
+
+bool pack_usual_typed(PyObject* object, const Value& value, const Place& place, char* bytes) {
+  if (value.size != place.size || !pack_usual(object, value, bytes)) return false;
+  if (PyFloat_CheckExact(object)) return value.code == 'd' || !is_infinite_float(bytes);
+  return place.integers.holds(load_integer(bytes, value.size, value.code == 'i'));
 }
 
 }  // namespace
@@ -257,6 +265,7 @@ void pack_prepared(Call& call, const Format& format, PackedValues& packed) {
     make_room_for_typed(kernel, packed);
     for (size_t i = 0; i < packed.count; ++i) {
       char* bytes = packed.bytes.data() + kernel.places[i].offset;
+      if (pack_usual_typed(call.arguments[i], format.values[i], kernel.places[i], bytes)) continue;
       pack_typed({call, i, format.values[i], bytes, format.has_p});
     }
     return;

@@ -1,6 +1,5 @@
 #include "arguments/plan.hpp"
 
-#include <boost/python/extract.hpp>
 #include <boost/python/object.hpp>
 #include <boost/smart_ptr/make_local_shared.hpp>
 
@@ -39,7 +38,7 @@ Plan::Plan(const ValueKind& for_kind, PyObject* given_verdict)
     case Action::StoreFloats:
       parts = number_in<unsigned>(fields.attr("parts"));
       is_bfloat16 = number_in<int>(fields.attr("is_bfloat16")) != 0;
-      limit = py::extract<double>(fields.attr("limit"));
+      limit = PyFloat_AsDouble(attribute(given_verdict, COOP_NAME("limit")).get());
       break;
     case Action::StoreAddress:
       misalignment = number_in<uint64_t>(fields.attr("alignment")) - 1;
@@ -56,6 +55,7 @@ boost::local_shared_ptr<const Plan> Place::keep(const ValueKind& kind, PyObject*
   if (plan->action == Action::StoreParts && parts.empty()) {
     parts = read_places(attribute(verdict, COOP_NAME("parts")).get());
   }
+  if (plan->action == Action::StoreInteger && plan->range.high > 0) integers = plan->range;
   // Dropping a plan can run Python code, so that comes last.
   boost::local_shared_ptr<const Plan> oldest;
   if (plans.size() == most_plans) {

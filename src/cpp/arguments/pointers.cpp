@@ -55,6 +55,7 @@ bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, b
   // The launch may yet go into another array's stream.
   if (view.has_waited) note_stream(call, call.stream, false, true);
   if (view.owner) append_to(view.must_be_held ? call.held : call.owners, view.owner.get());
+  if (view.must_be_held) call.held_bytes += view.bytes;
   return true;
 }
 

@@ -152,7 +152,8 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   view.is_read_only = true;
   const DLTensor& tensor = tensor_in(exported.capsule, view);
   check_device(array, tensor.device.device_type);
-  read_tensor(tensor, reading, view);
+  // Its size decides how long it may be held.
+  read_tensor(tensor, {Detail::checks, reading.stream, reading.known_stream}, view);
 }
 
 bool read_dlpack(PyObject* object, const Reading& reading, ArrayView& view) {

@@ -12,6 +12,8 @@ namespace {
 constexpr CUdeviceptr lowest_usual_address = CUdeviceptr{1} << 33;
 constexpr int most_simplifications = 8;
 
+// NOLINTBEGIN(misc-no-recursion): it ends with a struct's depth, and most_simplifications.
+
 // Where a value goes. The chain of these lives on the stack, and is read only to ask the judge.
 struct Target {
   Call& call;
@@ -266,6 +268,8 @@ void store_value(const Target& target, PyObject* value) try {
 } catch (const BadValue& bad) {
   refuse_unreadable(target, bad);
 }
+
+// NOLINTEND(misc-no-recursion)
 
 Target parameter_of(Call& call, size_t index, char* bytes) {
   return {call, call.kernel->places[index], bytes, index, nullptr};

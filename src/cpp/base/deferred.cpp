@@ -179,6 +179,8 @@ void release_with_graph(CUgraph graph, const Ref& objects) {
 
 const DeferredList& deferred_entries() { return waiting; }
 
+Deferred* newest_deferred() { return waiting.empty() ? nullptr : &waiting.back(); }
+
 void release_unused() {
   while (release_one_unused()) {
   }

@@ -22,6 +22,9 @@ struct Deferred {
   bool shares_stream = false;             // Nothing but this release waits for the event.
   // The threads whose wait() is to include the launches of this dropped graph.
   std::vector<ThreadNumber> waiting_threads{};
+  // Later launches in the stream of this ID may add to `objects`, and record the event again.
+  unsigned long long stream_id = 0;
+  int64_t spare_bytes = 0;
   // In place of an event: the release is safe at any time, but blocks while this is true.
   bool (*would_wait)(CUcontext) = nullptr;
 };
@@ -35,6 +38,7 @@ void release_when_unused(Deferred entry);
 // Oldest first.
 using DeferredList = std::list<Deferred>;
 const DeferredList& deferred_entries();
+Deferred* newest_deferred();  // Null if there is none.
 
 // Releases `objects` in the main thread, once `graph` and its executables have gone.
 void release_with_graph(CUgraph graph, const Ref& objects);

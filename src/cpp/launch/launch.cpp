@@ -94,7 +94,7 @@ void copy_handlers(const Call& call, PyObject* hook) {
   if (observed) observe_end(observed);
   const Ref result = stop_timer ? call_hook(stop_timer.get(), "()") : borrow(Py_None);
   if (call.is_in_foreign_capture) append_to(call.held, call.function);
-  if (call.held && !call.recording) hold_until_ended(call.stream, call.held);
+  if (call.held && !call.recording) hold_until_ended(call);
   for (const ArrayStream& other : call.array_streams) order_streams(call.stream, other.handle);
   copy_handlers(call, hooks.copy_out);
   return result;

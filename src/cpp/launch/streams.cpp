@@ -32,6 +32,25 @@ CUstream captured_stream(const Call& call) {
   return nullptr;
 }
 
+// An event for each launch would cost three times as much as the launch. So a few launches share
+// one, as long as that delays the release of only a little memory.
+constexpr int64_t most_bytes_in_one_entry = int64_t{32} << 20;
+constexpr int64_t least_bytes_counted = most_bytes_in_one_entry / 64;
+
+bool join_newest_entry(const Call& call, unsigned long long stream_id, int64_t bytes) {
+  Deferred* newest = newest_deferred();
+  if (newest == nullptr || newest->spare_bytes < bytes || newest->stream_id != stream_id) {
+    return false;
+  }
+  CUcontext context = nullptr;
+  COOP_CHECKED(cuCtxGetCurrent, &context);
+  if (!newest->context.is_usable() || newest->context.handle() != context) return false;
+  append_to(*newest->objects, call.held.get());
+  newest->spare_bytes -= bytes;
+  COOP_CHECKED(cuEventRecord, newest->event->handle, call.stream);
+  return true;
+}
+
 }  // namespace
 
 CUstream resolve_stream(PyObject* stream) {
@@ -88,19 +107,27 @@ void follow_array_streams(Call& call) {
   streams.erase(std::remove_if(streams.begin(), streams.end(), needs_no_order), streams.end());
 }
 
-void hold_until_ended(CUstream stream, const Ref& objects) {
+void hold_until_ended(const Call& call) {
+  CUstream stream = call.stream;
   if (CUgraph graph = capture_state(stream).graph) {
-    release_with_graph(graph, objects);
+    release_with_graph(graph, call.held);
     return;
   }
+  const int64_t bytes = std::max(call.held_bytes, least_bytes_counted);
+  unsigned long long stream_id = 0;
+  if (driver.cuStreamGetId != nullptr) COOP_CHECKED(cuStreamGetId, stream, &stream_id);
+  if (join_newest_entry(call, stream_id, bytes)) return;
+
   const Ref context(PyObject_CallMethod(hooks.Context, "get_current", nullptr));
   if (context.get() == Py_None) {  // Nothing would tell us if this context were destroyed.
     COOP_CHECKED(cuStreamSynchronize, stream);
     return;
   }
-  Deferred entry{OwningContext(context.get()), std::make_unique<Ref>(objects)};
+  Deferred entry{OwningContext(context.get()), std::make_unique<Ref>(call.held)};
   entry.event = std::make_shared<OwnedEvent>(entry.context);
   entry.recorded_in = stream;
+  entry.stream_id = stream_id;
+  if (driver.cuStreamGetId != nullptr) entry.spare_bytes = most_bytes_in_one_entry - bytes;
   COOP_CHECKED(cuEventCreate, &entry.event->handle, CU_EVENT_DISABLE_TIMING);
   COOP_CHECKED(cuEventRecord, entry.event->handle, stream);
   release_when_unused(std::move(entry));

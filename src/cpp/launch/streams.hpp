@@ -18,7 +18,8 @@ void follow_array_streams(Call& call);
 // Later work in `second` waits for what is now in `first`. The host does not.
 void order_streams(CUstream first, CUstream second);
 
-// Keeps `objects` until the work that is now in `stream` has ended, or as long as its graph lives.
-void hold_until_ended(CUstream stream, const Ref& objects);
+// Keeps call.held until the work that is now in its stream has ended, or as long as its graph
+// lives.
+void hold_until_ended(const Call& call);
 
 }  // namespace coop
