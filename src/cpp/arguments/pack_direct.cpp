@@ -124,7 +124,9 @@ void pack_direct(Call& call, PackedValues& packed) {
   if (call.argument_count != kernel.places.size()) refuse_count(call);
   make_room_for_typed(kernel, packed);
   for (size_t i = 0; i < call.argument_count; ++i) {
-    store_argument(call, i, call.arguments[i], packed.bytes.data() + kernel.places[i].offset);
+    char* bytes = packed.bytes.data() + kernel.places[i].offset;
+    if (store_usual_number(kernel.places[i], call.arguments[i], bytes)) continue;
+    store_argument(call, i, call.arguments[i], bytes);
   }
 }
 

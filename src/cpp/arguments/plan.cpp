@@ -56,6 +56,8 @@ boost::local_shared_ptr<const Plan> Place::keep(const ValueKind& kind, PyObject*
     parts = read_places(attribute(verdict, COOP_NAME("parts")).get());
   }
   if (plan->action == Action::StoreInteger && plan->range.high > 0) integers = plan->range;
+  if (plan->action == Action::StoreFloats && plan->parts == 1 && size > 2)
+    float_limit = plan->limit;
   // Dropping a plan can run Python code, so that comes last.
   boost::local_shared_ptr<const Plan> oldest;
   if (plans.size() == most_plans) {

@@ -55,7 +55,9 @@ struct Place {
 
   // Shared with running calls, since a value's own methods may launch again.
   std::vector<boost::local_shared_ptr<const Plan>> plans;
-  Range integers{1, 0};      // Those of the newest plan for more than one.
+  // These two repeat the plans for a Python int and a Python float, to save looking for them.
+  double float_limit = 0;
+  Range integers{1, 0};
   std::vector<Place> parts;  // Set once, by the first plan that has them.
 
   boost::local_shared_ptr<const Plan> keep(const ValueKind& kind, PyObject* verdict);

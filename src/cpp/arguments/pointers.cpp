@@ -59,8 +59,8 @@ bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, b
   return true;
 }
 
-std::optional<CUdeviceptr> array_address(Call& call, PyObject* object, TypeInfo type,
-                                         bool for_pointer) {
+[[gnu::flatten]] std::optional<CUdeviceptr> array_address(Call& call, PyObject* object,
+                                                          TypeInfo type, bool for_pointer) {
   ArrayView view;
   if (!read_argument(call, object, type, Detail::address, for_pointer, view)) return std::nullopt;
   return view.address;

@@ -65,9 +65,6 @@ bool store_float(const Plan& plan, double number, char* bytes, size_t size) {
 
 bool store_floats(const Target& target, const Plan& plan, PyObject* value) {
   const size_t size = target.place.size;
-  if (plan.parts == 1 && PyFloat_CheckExact(value)) {
-    return store_float(plan, PyFloat_AS_DOUBLE(value), target.bytes, size);
-  }
   const Py_complex number =
       plan.parts == 1 ? Py_complex{PyFloat_AsDouble(value), 0} : PyComplex_AsCComplex(value);
   if (number.real == -1 && PyErr_Occurred() != nullptr) {
@@ -144,6 +141,7 @@ PyObject* item_of(PyObject* items, size_t index, const Place& part) {
     PyObject* item = item_of(items, i, part);
     if (item == nullptr) return false;
     char* bytes = target.bytes + (is_element ? i * part.size : part.offset);
+    if (store_usual_number(part, item, bytes)) continue;
     store_value({target.call, part, bytes, i, &target}, borrow(item).get());
   }
   return true;

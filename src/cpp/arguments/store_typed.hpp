@@ -4,6 +4,8 @@
 // judge has made, and asks the judge if none holds.
 #pragma once
 
+#include <cmath>
+
 #include "arguments/array_view.hpp"
 #include "arguments/call.hpp"
 
@@ -15,5 +17,18 @@ void store_argument(Call& call, size_t index, PyObject* value, char* bytes);
 void store_formatted_integer(Call& call, size_t index, WideInt number, char* bytes);
 // Returns false, and writes nothing, if `value` is no device array.
 bool store_if_array(Call& call, size_t index, PyObject* value, TypeInfo type, char* bytes);
+
+// Returns false for all but a Python number that a kept plan takes.
+inline bool store_usual_number(const Place& place, PyObject* value, char* bytes) {
+  if (PyFloat_CheckExact(value) && std::fabs(PyFloat_AS_DOUBLE(value)) < place.float_limit) {
+    store_real(bytes, place.size, PyFloat_AS_DOUBLE(value));
+    return true;
+  }
+  if (!PyLong_CheckExact(value)) return false;
+  const WideInt number = long_value(value);
+  if (!place.integers.holds(number)) return false;
+  store_integer(bytes, place.size, number);
+  return true;
+}
 
 }  // namespace coop
