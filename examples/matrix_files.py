@@ -22,6 +22,10 @@ BANNER = b"%%matrixmarket"
 INDEX = rb"\+?\d+"
 REAL = rb"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eEdD][+-]?\d+)?"
 VALUES = {"real": [REAL], "double": [REAL], "integer": [rb"[+-]?\d+"], "pattern": []}
+# A spreadsheet writes #N/A, #DIV/0! or ####, and Windows 1.#INF. None of them is a comment,
+# but a longer row of hashes is.
+COMMENT = re.compile(rb"(?<!\S)(?:%|#(?!N/A|[A-Z/0_]+[!?]|#{2,14}[ \t]*$)).*", re.MULTILINE)
+COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")
 
 
@@ -30,35 +34,47 @@ def read_matrix(path: Path) -> Any:
 
 
 def read_vectors(path: Path) -> np.ndarray:
-    """One vector, or one in each column."""
-    if path.suffix == ".npy":
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file)
+    """One vector, or one in each column. A single line of text is one vector."""
+    if _format_of(path) == ".npy":
+        with _open(path, "rb") as file:
+            return np.lib.format.read_array(io.BytesIO(file.read()))
     text = _text_of(path)
     if text.lower().startswith(BANNER):
         return _matrix_market(text).toarray()
-    text = re.sub(rb"[#%].*", b"", text)
+    text = COMMENT.sub(b"", text)
     if not (first_line := re.search(rb"\S.*", text)):
         raise ValueError("it holds no numbers")
     count = len(first_line[0].split())
-    text = _checked(text, 1, [REAL] * count, f"{count} number{'s' * (count > 1)}, such as -2.5e3")
-    return np.loadtxt(io.BytesIO(text), ndmin=1 + (count > 1))
+    row = rb"%b(?:[ \t]+%b){%d}" % (REAL, REAL, count - 1)
+    text = _checked(text, 1, [row], f"{count} number{'s' * (count > 1)}, such as -2.5e3")
+    return np.loadtxt(io.BytesIO(text), ndmin=1)
 
 
 def write_vectors(path: Path, vectors: np.ndarray) -> None:
-    """With all their digits, in the format that the suffix names."""
-    if path.suffix == ".npy":
-        np.save(path, vectors)
-    elif path.suffix == ".mtx":
-        with path.open("wb") as file:  # Given a name, SciPy is silent if it cannot write.
-            columns = vectors.reshape(len(vectors), -1)
-            scipy.io.mmwrite(file, columns, precision=17, symmetry="general")
+    """With all their digits, in the format that the name says."""
+    content = io.BytesIO()
+    if _format_of(path) == ".npy":
+        np.save(content, vectors)
+    elif _format_of(path) == ".mtx":
+        columns = vectors.reshape(len(vectors), -1)
+        scipy.io.mmwrite(content, columns, precision=17, symmetry="general")
     else:
-        np.savetxt(path, vectors, "%.17g")
+        np.savetxt(content, vectors, "%.17g")
+    with _open(path, "wb") as file:
+        file.write(content.getbuffer())
+
+
+def _open(path: Path, mode: str) -> Any:
+    return COMPRESSIONS.get(path.suffix.lower(), open)(path, mode)
+
+
+def _format_of(path: Path) -> str:
+    is_compressed = path.suffix.lower() in COMPRESSIONS
+    return (path.with_suffix("") if is_compressed else path).suffix.lower()
 
 
 def _text_of(path: Path) -> bytes:
-    with {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix, open)(path, "rb") as file:
+    with _open(path, "rb") as file:
         text = file.read().removeprefix(b"\xef\xbb\xbf")  # Some editors start with this mark.
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
 
@@ -75,11 +91,13 @@ def _checked(text: bytes, first_line: int, fields: list[bytes], expected: str) -
 
 def _matrix_market(text: bytes) -> Any:
     words = text[: text.index(b"\n")].lower().split()
-    if len(words) != 5 or words[:2] != [BANNER, b"matrix"]:
+    if len(words) != 5 or words[0] != BANNER or words[1] not in (b"matrix", b"vector"):
         raise ValueError("line 1 should be like %%MatrixMarket matrix coordinate real symmetric")
     layout, field, symmetry = (word.decode(errors="replace") for word in words[2:])
     if field not in VALUES:
         raise ValueError(f"line 1 says that the entries are {field}, and they must be real")
+    if words[1] == b"vector":
+        text = _as_one_column(text, has_indices=layout == "coordinate")
     indices = [INDEX, INDEX] if layout == "coordinate" else []
 
     text = re.sub(rb"(?m)^[ \t]*%.*", b"", text)  # The lines keep their numbers.
@@ -104,6 +122,18 @@ def _matrix_market(text: bytes) -> Any:
         )
     stored = scipy.sparse.coo_matrix(stored.astype(np.float64))
     return _mirrored(stored) if is_triangle else stored
+
+
+def _as_one_column(text: bytes, *, has_indices: bool) -> bytes:
+    """A vector's lines as those of a matrix. Its size line may leave out the number of entries."""
+    lines = text.split(b"\n")
+    filled = [i for i, line in enumerate(lines) if line.strip()[:1] not in (b"", b"%")]
+    for i in filled if has_indices else filled[:1]:
+        first, *rest = lines[i].split()
+        if has_indices and i == filled[0] and not rest:
+            rest = [b"%d" % (len(filled) - 1)]
+        lines[i] = b" ".join([first, b"1", *rest])
+    return b"\n".join(lines)
 
 
 def _check_count(entries: bytes, rows: int, columns: int, symmetry: str) -> None:

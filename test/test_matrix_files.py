@@ -107,11 +107,45 @@ def test_what_scipy_writes(tmp_path, form, symmetry, dtype):
     np.testing.assert_array_equal(read_matrix(tmp_path / "a.mtx").toarray(), matrix)
 
 
-@pytest.mark.parametrize("suffix", [".npy", ".mtx", ".txt"])
-@pytest.mark.parametrize("shape", [(1,), (5,), (1, 3), (5, 3)])
+@pytest.mark.parametrize("suffix", [".npy", ".mtx", ".txt", ".NPY", ".mtx.gz", ".npy.bz2"])
+@pytest.mark.parametrize("shape", [(1,), (5,), (2, 3), (5, 3)])
 def test_vectors_keep_every_bit(tmp_path, suffix, shape):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=shape) * 10 ** rng.uniform(-300, 300, shape)
     write_vectors(tmp_path / f"x{suffix}", vectors)
     read = read_vectors(tmp_path / f"x{suffix}")
     np.testing.assert_array_equal(read.reshape(len(read), -1), vectors.reshape(shape[0], -1))
+
+
+def test_the_name_says_the_format(tmp_path):
+    write_vectors(tmp_path / "x.mtx.gz", np.ones(2))
+    write_vectors(tmp_path / "x.NPY", np.ones(2))
+    assert gzip.decompress((tmp_path / "x.mtx.gz").read_bytes()).startswith(b"%%MatrixMarket")
+    assert np.load(tmp_path / "x.NPY").tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "marker", ["1.#INF", "-1.#IND", "#N/A", "#DIV/0!", "#NAME?", "#VALUE!", "#####", "5%"]
+)
+def test_a_marker_is_no_comment(stored, marker):
+    with pytest.raises(ValueError, match="line 3"):
+        read_vectors(stored(f"#Loads\n1 # The first.\n{marker}\n3\n", "b.txt"))
+
+
+def test_one_long_line_is_a_vector(stored):
+    values = np.arange(65_025.0)
+    path = stored(" ".join(map(str, values)), "b.txt")
+    np.testing.assert_array_equal(read_vectors(path), values, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("layout", "lines"),
+    [
+        ("coordinate", "3\n1 4\n3 5"),
+        ("coordinate", "3 2\n% Two.\n1 4\n3 5"),
+        ("array", "3\n4\n0\n5"),
+    ],
+)
+def test_matrix_market_vector(stored, layout, lines):
+    path = stored(f"%%MatrixMarket vector {layout} real general\n{lines}\n")
+    assert read_vectors(path).tolist() == [[4], [0], [5]]
