@@ -14,7 +14,8 @@ ThreadNumber this_thread_number() {
   return number;
 }
 
-WithoutGil::~WithoutGil() {
+// The runtime binds a __forced_unwind to no object, which UBSan would report.
+[[gnu::no_sanitize("null")]] WithoutGil::~WithoutGil() {
   try {
     PyEval_RestoreThread(thread_);
   } catch (const abi::__forced_unwind&) {
