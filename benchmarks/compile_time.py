@@ -1,15 +1,13 @@
 """The time from source to Function: pycuda_coop.SourceModule beside PyCUDA's class.
 
-Then the time of get_function in a small and a large module, and of a launch with a struct.
+Then the time of get_function in a small and a large module, and from an edit to the result.
 """
 
 from __future__ import annotations
 
 import tempfile
-import timeit
 from functools import partial
 
-import numpy as np
 import pycuda.autoinit  # noqa: F401
 from pycuda import compiler
 from timing import interleaved, print_machine, seconds_for
@@ -60,14 +58,15 @@ for count in (100, 10_000):
 for count, seconds in interleaved(look_ups, 9).items():
     print(f"get_function among {count:6} kernels: {1e4 * seconds:.0f} us")
 
-# PyCUDA's class leaves the record unchecked.
-source = 'struct S { int n; double dt; };\nextern "C" __global__ void k0(S) {}'
-record = np.array((1, 2), np.dtype([("n", "i4"), ("dt", "f8")], align=True))
-kernels = [c(source, no_extern_c=True).get_function("k0") for c in classes]
-ways = {"unchecked record": (0, record), "record": (1, record), "dict": (1, {"n": 1, "dt": 2.0})}
-timers = {
-    name: partial(timeit.timeit, partial(kernels[which], value, block=1), number=200)
-    for name, (which, value) in ways.items()
+
+def edit_and_run(declaration: str, parameters: str, *values: object) -> None:
+    source = f"{declaration}\n__global__ void k({parameters}) {{}}"
+    pycuda_coop.SourceModule(source, cache_dir=False).get_function("k")(*values, block=1)
+
+
+edits = {
+    "plain": partial(edit_and_run, "", "int n, double dt", 1, 2.0),
+    "struct": partial(edit_and_run, "struct S { int n; double dt; };", "S s", {"n": 1, "dt": 2.0}),
 }
-for name, seconds in interleaved(timers, 60).items():
-    print(f"A launch with a struct, {name}: {1e6 * seconds / 200:.2f} us")
+plain, struct = interleaved({name: seconds_for(run) for name, run in edits.items()}, 7).values()
+print(f"From an edit to the result: {1e3 * plain:.0f} ms, and {struct / plain:.2f}x with a struct")

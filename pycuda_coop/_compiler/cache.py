@@ -18,8 +18,9 @@ import platformdirs
 
 from .._pycuda import drv
 
-_FORMAT = 3  # Raise it whenever an entry's facts would be read differently.
+_FORMAT = 4  # Raise it whenever an entry's facts would be read differently.
 _CHECKSUM_BYTES = 4
+_MOST_BYTES = 512 << 20
 
 
 class Entry(NamedTuple):
@@ -33,6 +34,20 @@ def digest(value: object) -> str:
 
 def _checksum(contents: bytes) -> bytes:
     return zlib.crc32(contents).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _evict(folder: Path) -> None:
+    """Deletes the entries that were used longest ago. PyCUDA's own files are left alone."""
+    entries = []
+    for path in folder.glob("*.coop"):
+        with suppress(OSError):  # Another process may be evicting too.
+            status = path.stat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > _MOST_BYTES:
+            path.unlink(missing_ok=True)
 
 
 class Cache:
@@ -54,6 +69,8 @@ class Cache:
         checksum, contents = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
         if _checksum(contents) != checksum:
             return None
+        with suppress(OSError):
+            os.utime(self._folder / f"{key}.coop")  # Eviction goes by this time.
         facts, _, image = contents.partition(b"\n")
         return Entry(json.loads(facts), image)
 
@@ -68,6 +85,7 @@ class Cache:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 partial.write_bytes(_checksum(contents) + contents)
                 partial.replace(self._folder / f"{key}.coop")
+                _evict(self._folder)
         finally:
             with suppress(OSError):
                 partial.unlink()

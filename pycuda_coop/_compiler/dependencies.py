@@ -36,6 +36,11 @@ def note_dependencies(files: list[str], include_dirs: list[str], start_ns: int) 
     return {"toolkit": toolkit, "files": noted, "folders": folders, "names": sorted(names)}
 
 
+def is_complete(noted: Dependencies) -> bool:
+    """A header that cannot be found again would never seem to change."""
+    return bool(noted["files"]) and "missing" not in noted["files"].values()
+
+
 def first_change(noted: Dependencies) -> str | None:
     """The path of a file or folder that has changed, if any."""
     for path, fingerprint in noted["files"].items():

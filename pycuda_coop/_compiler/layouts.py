@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from .._errors import LogicError, UnsupportedError
 from .._pycuda import drv
+from .._signatures.built_in import BUILT_IN
 from .._signatures.debug_info import DebugInfo, DebugParameter
 from .._signatures.dwarf import read_dwarf
 from .._signatures.model import Pointer, Type
@@ -19,12 +21,28 @@ from .program import Program, SourceChangedError, compiler_errors, read_module
 _NO_GRID_CONSTANT = "#undef __grid_constant__\n#define __grid_constant__\n"
 _PROBE = "pycuda_coop_type_probe"
 
+_KERNEL_PARAMETERS = re.compile(r"__global__[^{;]{0,300}\(([^(){;]*)\)\s*\{")
+_TEMPLATE_PARAMETER = re.compile(r"\b(?:typename|class)\s+(\w+)\s*[,=>]")
+_TYPE_NAME = re.compile(r"\s*(?:(?:const|volatile|__grid_constant__)\s+)*(\w+)")
+_NO_USERS_TYPES = ("unsigned", "signed", "half", "cuComplex", "pycuda_coop", "Grid")
+
+
+def is_likely_needed(source: str) -> bool:
+    """A guess from the text: whether a kernel has a parameter of a type of the user's."""
+    known = {*BUILT_IN, *_NO_USERS_TYPES, *_TEMPLATE_PARAMETER.findall(source)}
+    lists = _KERNEL_PARAMETERS.findall(source)
+    types = (_TYPE_NAME.match(each) for parameters in lists for each in parameters.split(","))
+    return any(name and name[1] not in known and not name[1].endswith("_t") for name in types)
+
 
 def read_debug_info(output: Output) -> Entry:
     kernels = {k for text in output.files(".ptx") for k in Ptx(text.decode("latin-1")).kernels}
     cubins = output.files(".cubin")
     source = b"".join(output.files(".ii"))
-    return Entry(read_dwarf(cubins[-1], kernels, source) if cubins else {}, b"")
+    facts = read_dwarf(cubins[-1], kernels, source) if cubins else {}
+    for variable, file in facts.get("variables", {}).items():
+        facts["variables"][variable] = output.own_path(file)
+    return Entry(facts, b"")
 
 
 class Layouts:

@@ -31,8 +31,9 @@ class Observer(Protocol):
 
 
 def _ptx_of(entry: Entry, capability: tuple[int, int]) -> ptx.Ptx:
-    """Empty if the user's options have left the PTX out."""
-    return ptx.for_device(fatbin.ptx_texts(entry.image), capability) or ptx.Ptx("")
+    """Empty if nvcc has made none that this device could run."""
+    texts = entry.facts.get("ptx") or fatbin.ptx_texts(entry.image)
+    return ptx.for_device(texts, capability) or ptx.Ptx("")
 
 
 class Loaded:

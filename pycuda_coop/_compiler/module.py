@@ -19,7 +19,7 @@ from .._signatures.model import Opaque
 from .._signatures.names import stable_symbol
 from .cache import Cache
 from .instances import instantiated_symbols, instantiations, refuse_shared_variables
-from .layouts import Layouts
+from .layouts import Layouts, is_likely_needed
 from .loaded import Loaded
 from .nvcc import Compiler
 from .program import Program, compiler_errors
@@ -29,6 +29,12 @@ class _FileSource(str):
     """A source that only includes a file, so that nvcc finds its headers and names it in errors."""
 
     path: Path
+
+
+def _text_of(source: str) -> str:
+    if isinstance(source, _FileSource):
+        return source.path.read_text("latin-1") if source.path.exists() else ""
+    return source
 
 
 class SourceModule(compiler.SourceModule):  # type: ignore[misc]
@@ -64,20 +70,27 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
         driver_version()
         self._capability = current_device("cannot load a module").compute_capability()
         self._context = drv.Context.get_current()
-        self._check_arch(arch)
+        if not arch or arch == "native":
+            arch = "sm_{}{}".format(*self._capability)
+        else:
+            self._check_arch(arch)
         names = list(instantiate)
         self._program = Program(
             source,
             instantiations(names),
             str(source.path) if isinstance(source, _FileSource) else "kernel.cu",
-            Compiler(
-                nvcc, options, arch or "sm_{}{}".format(*self._capability), code, include_dirs, keep
-            ),
+            Compiler(nvcc, options, arch, code, include_dirs, keep),
             Cache(cache_dir),
+            needs_debug_build=is_likely_needed(_text_of(source)),
         )
         layouts = Layouts(self._program, self._program.addition, self._program.module)
         self._main = Loaded(self._program.module, layouts, self._capability)
         self.module = self._main.module
+        if not self._main.ptx.text:
+            raise UnsupportedError(
+                "with these options nvcc makes no PTX, which the kernels' types are read from. "
+                "For kernels with no checks, use pycuda.compiler.SourceModule."
+            )
         self._bind_module()
         del self.get_global  # Bound just now to the driver's, which knows only symbols.
         self._resolved = {
@@ -108,7 +121,7 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
 
     def get_global(self, name: str) -> tuple[int, int]:
         """Return the address and size of a ``__device__`` or ``__constant__`` variable."""
-        symbol = self._main.variables.find(name) if self._main.ptx.text else name
+        symbol = self._main.variables.find(name)
         if symbol is None:
             raise self._main.variables.not_found(name)
         address, size = self.module.get_global(symbol)
@@ -124,7 +137,7 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
 
     def _resolve(self, name: str) -> tuple[Loaded, str]:
         main = self._main
-        if name in main.ptx.kernels or not main.ptx.text:
+        if name in main.ptx.kernels:
             return main, name
         if symbol := main.kernels.find(name):
             return main, symbol
@@ -150,9 +163,7 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
 
     def _may_be_valid(self, name: str) -> bool:
         """A typo should not cost a compile."""
-        source = self._program.source
-        if isinstance(source, _FileSource):
-            source = source.path.read_text("latin-1") if source.path.exists() else ""
+        source = _text_of(self._program.source)
         return (
             not name.isidentifier()
             or self._main.kernels.has_unreadable

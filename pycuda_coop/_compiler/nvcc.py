@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,27 @@ from pycuda import compiler
 
 from .._errors import warn_at_caller
 from .._pycuda import drv
+from .background import BackgroundBuild
+from .paths import Links, folders_in, new_build_folder
 
 _STEM = "kernel"
-_INCLUDE_OPTIONS = ("-I", "--include-path", "-isystem", "--system-include")
 _ENTERED_FILE = re.compile(rb'\n# 1 "((?:[^"\\\n]|\\.)*)" 1')
-# What changes the result besides the command line.
-_ENVIRONMENT = (
+# What changes the result besides the command line. nvcc.profile adds to most of the first kind.
+_FLAG_VARIABLES = (
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
+    "INCLUDES",
+    "SYSTEM_INCLUDES",
+    "CUDAFE_FLAGS",
+    "NVVM_FLAGS",
+    "PTXAS_FLAGS",
 )
+_PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+_ENVIRONMENT = (*_FLAG_VARIABLES, *_PATH_VARIABLES, "NVCC_CCBIN")
+# Such a file may name others, and the preprocessor's output lists none of them.
+_OPTIONS_FILE = re.compile(r"--options-file|(?:^|[\s,=])(?:-optf|@)")
+_WITHOUT_DEBUG_INFO = re.compile(r"\0(?:--?dopt[=\0]on|-lineinfo|--generate-line-info)(?=\0|$)")
+_HOST_COMPILER = re.compile(r"(?:-ccbin|--compiler-bindir)[\s=]+(\S+)")
 
 
 def get_include() -> str:
@@ -71,74 +80,112 @@ class Compiler:
     ) -> None:
         self._nvcc = os.path.abspath(nvcc) if os.sep in os.fspath(nvcc) else os.fspath(nvcc)
         self._keep = keep or drv.CUDA_DEBUGGING
-        folders = [*_as_list("include_dirs", include_dirs or ()), get_include(), pycuda_include()]
-        self.include_dirs: list[str] = []
+        self._users_options = _as_list(
+            "options", compiler.DEFAULT_NVCC_FLAGS if options is None else options
+        )
+        own_folders = [*_as_list("include_dirs", include_dirs or ()), get_include()]
+        self._folders = [*map(os.path.abspath, own_folders), pycuda_include()]
         self._options = [
-            *self._with_absolute_folders(
-                _as_list("options", compiler.DEFAULT_NVCC_FLAGS if options is None else options)
-                + [f"-I{folder}" for folder in folders]
-            ),
             *(["-g", "-G"] if drv.CUDA_DEBUGGING else []),
             *_target_options(arch, code),
             *("-Xfatbin", "-compress=false"),
             *["-DPYCUDA_COOP_SUPPLIES_GRID"] * supplies_grid,
         ]
+        self._settings = {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
+        self._flags = self._users_options + [self._settings.get(n, "") for n in _FLAG_VARIABLES]
+        # Any option may hold a relative path. With none, one build serves every folder.
+        self._working_folder = Path.cwd() if self._users_options or self._settings else None
 
-    def _with_absolute_folders(self, options: list[str]) -> Iterator[str]:
-        """nvcc runs in a folder of its own."""
-        words = iter(options)
-        for word in words:
-            flag = next((flag for flag in _INCLUDE_OPTIONS if word.startswith(flag)), None)
-            if flag is None:
-                yield word
-                continue
-            given = word.removeprefix(flag).removeprefix("=") or next(words, "")
-            self.include_dirs += map(os.path.abspath, given.split(","))
-            yield from (flag, ",".join(map(os.path.abspath, given.split(","))))
+        searched = (self._settings.get(name, "").split(os.pathsep) for name in _PATH_VARIABLES)
+        self.include_dirs = folders_in(self._flags) + self._folders
+        self.include_dirs += [os.path.abspath(each) for path in searched for each in path if each]
+        self.reads_unlisted_files = _OPTIONS_FILE.search(" ".join(self._flags)) is not None
 
     def identity(self) -> list[object]:
         """All that decides the result, but for the source and its headers."""
+        if not shutil.which(self._nvcc):
+            raise OSError(
+                f'cannot find "{self._nvcc}". Install the CUDA Toolkit and put its bin folder on '
+                "the PATH, or give the compiler's path as nvcc="
+            )
+        named = [*_HOST_COMPILER.findall(" ".join(self._flags)), self._settings.get("NVCC_CCBIN")]
         programs: list[object] = []
-        for name in (self._nvcc, "gcc"):
-            if path := shutil.which(name):
+        for name in (self._nvcc, "gcc", *filter(None, named)):
+            if path := shutil.which(name) or shutil.which("gcc", path=name):
                 status = os.stat(path)
                 programs.append([path, status.st_size, status.st_mtime_ns])
-        settings = [os.environ.get(name) for name in _ENVIRONMENT]
-        return [compiler.get_nvcc_version(self._nvcc), programs, settings, self._options]
+        options = [self._users_options, self._folders, self._options, str(self._working_folder)]
+        return [compiler.get_nvcc_version(self._nvcc), programs, self._settings, options]
 
     @contextmanager
     def run(
         self, source: str, title: str, *, quiet: bool, options: Sequence[str] = ()
     ) -> Iterator[Output]:
-        folder = Path(tempfile.mkdtemp())
+        folder = new_build_folder()
         keep = self._keep and not quiet
         if keep:
             print(f"*** compiler output in {folder}")
         try:
-            (folder / f"{_STEM}.cu").write_text(source, "utf-8", "surrogateescape")
-            extra = [flag for flag in ("--keep", *options) if flag not in self._options]
-            command = [self._nvcc, "--fatbin", *self._options, *extra, f"{_STEM}.cu"]
+            command, working_folder, links = self._set_up(folder, source, options)
             status, *printed = compiler.call_capture_output(
-                command, cwd=str(folder), error_on_nonzero=False
+                command, cwd=str(working_folder), error_on_nonzero=False
             )
-            stdout, stderr = (text.decode("utf-8", "replace") for text in printed)
+            stdout, stderr = (
+                links.with_own_names(text.decode("utf-8", "replace")).replace(f"{folder}/", "")
+                for text in printed
+            )
             if status != 0 or not (folder / f"{_STEM}.fatbin").exists():
                 problem = f"nvcc compilation of {title} failed"
+                command = [links.with_own_names(word) for word in command]
                 raise drv.CompileError(problem, command, stdout=stdout, stderr=stderr)
             if (stdout or stderr) and not quiet:
                 said = f"The CUDA compiler succeeded, but said the following:\n{stdout}{stderr}"
                 warn_at_caller(said, UserWarning)
-            yield Output(folder)
+            yield Output(folder, working_folder, links)
         finally:
             if not keep:
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def start(self, source: str, options: Sequence[str]) -> Callable[[], Output | None]:
+        """The function waits, and gives None after any failure. The files last as long as it."""
+        folder = new_build_folder()
+        command, working_folder, links = self._set_up(folder, source, options)
+        build = BackgroundBuild(command, working_folder, folder)
+
+        def finish() -> Output | None:
+            is_built = build.succeeds() and (folder / f"{_STEM}.fatbin").exists()
+            return Output(folder, working_folder, links) if is_built else None
+
+        return finish
+
+    def _set_up(
+        self, folder: Path, source: str, options: Sequence[str]
+    ) -> tuple[list[str], Path, Links]:
+        (folder / f"{_STEM}.cu").write_text(source, "utf-8", "surrogateescape")
+        working_folder = self._working_folder or folder
+        links = Links(folder, working_folder)
+        return self._command(folder, links, options), working_folder, links
+
+    def _command(self, folder: Path, links: Links, added: Sequence[str]) -> list[str]:
+        given = [*links.in_options(self._users_options), *self._options]
+        if "-G" in added:
+            # With -G, these give warnings, or lose the debug information.
+            given = _WITHOUT_DEBUG_INFO.sub("", "\0".join(["", *given])).split("\0")[1:]
+        given += [f"-I{links.safe_name(each)}" for each in self._folders]
+        given += links.in_options(flag for flag in ("--keep", *added) if flag not in given)
+        files = [str(folder), "-o", str(folder / f"{_STEM}.fatbin"), str(folder / f"{_STEM}.cu")]
+        return [self._nvcc, "--fatbin", *given, "--keep-dir", *files]
 
 
 class Output:
     """The files that nvcc has left."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, working_folder: Path, links: Links) -> None:
+        self._folder, self._working_folder, self._links = folder, working_folder, links
+
+    def own_path(self, path: str) -> str:
+        """The user's name for a file that nvcc has read."""
+        return str(self._working_folder / self._links.with_own_names(path))
 
     def fatbin(self) -> bytes:
         return (self._folder / f"{_STEM}.fatbin").read_bytes()
@@ -150,5 +197,7 @@ class Output:
     def included_files(self) -> list[str]:
         """From the preprocessor's line markers. Asking nvcc for them would run it again."""
         names = {name for text in self.files(".ii") for name in _ENTERED_FILE.findall(text)}
-        paths = (os.fsdecode(re.sub(rb"\\(.)", rb"\1", name)) for name in names)
-        return sorted({str(self._folder / path) for path in paths if not path.startswith("<")})
+        # clang writes each byte that is not ASCII in octal.
+        unescaped = (codecs.decode(name, "unicode_escape").encode("latin-1") for name in names)
+        paths = (path for path in map(os.fsdecode, unescaped) if not path.startswith("<"))
+        return sorted(set(map(self.own_path, paths)))

@@ -7,11 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pytools import prefork
+
 from .._errors import LogicError
+from .._signatures import fatbin
 from .._signatures.declarations import read_declarations
 from . import restrict
 from .cache import Cache, Entry, digest
-from .dependencies import first_change, note_dependencies
+from .dependencies import first_change, is_complete, note_dependencies
 from .nvcc import Compiler, Output
 
 
@@ -23,7 +26,12 @@ def read_module(output: Output) -> Entry:
     stubs, device_code = (
         b"".join(output.files(ending)).decode("latin-1") for ending in (".stub.c", ".gpu")
     )
-    return Entry({"declarations": read_declarations(stubs, device_code)}, output.fatbin())
+    entry = Entry({"declarations": read_declarations(stubs, device_code)}, output.fatbin())
+    # The types are read from the PTX, which some options leave out of the fatbin.
+    kept = [text.decode("latin-1") for text in output.files(".ptx")]
+    if len(kept) > len(list(fatbin.ptx_texts(entry.image))):
+        entry.facts["ptx"] = kept
+    return entry
 
 
 class Program:
@@ -36,21 +44,32 @@ class Program:
         cache: Cache,
         *,
         keeps_restrict: bool = False,
+        needs_debug_build: bool = False,
     ) -> None:
-        """`addition` follows the source in the module itself. `title` names it in errors."""
+        """`addition` follows the source in the module itself. `title` names it in errors.
+
+        With `needs_debug_build`, a -G compile runs beside the module's own.
+        """
+        if source.startswith("\ufeff"):  # Only a file may start with this mark.
+            source = source[1:]
+        cache = Cache(False) if compiler.reads_unlisted_files else cache
         self.source, self.addition = source, addition
         self._title, self._compiler, self._cache = title, compiler, cache
         self._keeps_restrict = keeps_restrict
         self._answers: dict[str, Entry] = {}
+        self._started: dict[object, Callable[[], Output | None]] = {}
         self._lock = threading.RLock()
 
         key = digest([source, addition, compiler.identity()])
         entry = cache.load(key)
         if entry is None or first_change(entry.facts["dependencies"]):
             start = time.time_ns()
+            if needs_debug_build:
+                self._start_debug_build(source + addition)
             entry, included = self._build_module(source + addition, quiet=False)
             entry.facts["dependencies"] = note_dependencies(included, compiler.include_dirs, start)
-            cache.store(key, entry)
+            if is_complete(entry.facts["dependencies"]):
+                cache.store(key, entry)
         self.module = entry
         self.dependencies = entry.facts["dependencies"]
         self._key = key
@@ -64,10 +83,22 @@ class Program:
         """With the module's options and these."""
 
         def build() -> Entry:
+            finish = self._started.pop((source, options), None)
+            if finish and (early := finish()):
+                return read(early)
             with self._compiler.run(source, self._title, quiet=True, options=options) as output:
                 return read(output)
 
         return self._answer([source, read.__name__, options], build)
+
+    def _start_debug_build(self, source: str) -> None:
+        # After enable_prefork(), this process must start no other itself.
+        if isinstance(prefork.forker, prefork.DirectForker):
+            added = restrict.IGNORING_OPTIONS if self._likely_ignores_restrict(source) else ()
+            self._started[source, (*added, "-G")] = self._compiler.start(source, (*added, "-G"))
+
+    def _likely_ignores_restrict(self, source: str) -> bool:
+        return not self._keeps_restrict and restrict.is_likely_ignored(source)
 
     def _build_module(self, source: str, *, quiet: bool) -> tuple[Entry, list[str]]:
         """Also returns the included files. The entry has the options that were added."""
@@ -82,7 +113,7 @@ class Program:
                 )
                 return entry, output.included_files(), must_ignore
 
-        guess = not self._keeps_restrict and restrict.is_likely_ignored(source)
+        guess = self._likely_ignores_restrict(source)
         entry, included, must_ignore = build(guess)
         if must_ignore != guess:
             entry, included, _ = build(must_ignore)

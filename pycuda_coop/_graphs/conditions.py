@@ -91,7 +91,7 @@ def evaluate(condition: Any, subject: str) -> Condition:
 
 def _compile_setters() -> tuple[Any, Any]:
     try:
-        module = SourceModule(_SOURCE, options=[])
+        module = SourceModule(_SOURCE)
     except drv.CompileError as error:
         if not re.search("cudaGraphConditionalHandle.* undefined", error.stderr or ""):
             raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import _native
 from .._signatures.signatures import Signature
@@ -37,6 +37,14 @@ def _documentation(signature: Signature) -> str:
     )
 
 
+def _refuse_pickling(_: object) -> NoReturn:
+    # A RuntimeError, as in PyCUDA alone.
+    raise RuntimeError(
+        "a kernel belongs to its process's CUDA context, and cannot be pickled. Pass its source, "
+        "and compile that in the worker."
+    )
+
+
 def members(function_class: Any) -> dict[str, Any]:
     own_repr, own_doc = function_class.__repr__, function_class.__doc__
 
@@ -48,6 +56,7 @@ def members(function_class: Any) -> dict[str, Any]:
     any_arguments = inspect.signature(lambda *args, **kwargs: None)
     return {
         "__repr__": show,
+        "__reduce__": _refuse_pickling,
         "__doc__": _OfInstance(_documentation, own_doc, own_doc),
         "__signature__": _OfInstance(Signature.for_inspect, None, any_arguments),
     }

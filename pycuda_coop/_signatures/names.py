@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import re
+import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _VERSION_SCOPE = re.compile(r"(?<=::)(?:(?:THRUST|CUB)_\w+_NS|__\d+)::", re.ASCI
 # In a template's arguments, these are no brackets.
 _OPERATOR = re.compile(r"<<|<=|(?<=\))(?:>>|>=|<)(?=\()|->")
 _MOST_LISTED = 20
+_LONGEST_FOR_LIBSTDCXX = 1024
+_LONGEST_KEY = 256  # Or the index would grow with the square of a name's length.
 
 _TYPE_ALIASES = {
     "size_t": "unsigned long",
@@ -84,8 +87,16 @@ def stable_symbol(symbol: str) -> str:
     return symbol
 
 
+def _demangled(symbol: str) -> str:
+    if len(symbol) <= _LONGEST_FOR_LIBSTDCXX:
+        return _native.demangle(symbol)
+    # c++filt comes with the assembler that nvcc needs.
+    command = ["c++filt", "--no-recurse-limit", "--no-verbose"]
+    return subprocess.check_output(command, input=symbol, encoding="latin-1").strip()
+
+
 def signature_of(symbol: str) -> Signature:
-    text = _native.demangle(_without_static_prefix(symbol))
+    text = _demangled(_without_static_prefix(symbol))
     name, parameters = split_signature(_VERSION_SCOPE.sub("", _PRIVATE_SCOPE.sub("", text)))
     # A template's name follows its return type, which may be a long std::enable_if.
     start = next(_backwards(name, " "), -1) + 1
@@ -144,16 +155,16 @@ class Symbols:
         self._index: dict[str, dict[str, Signature]] = defaultdict(dict)
         for symbol, signature in self._signatures.items():
             canonical = _canonical(str(signature))
-            last = _last_part(canonical.name)
+            last = _last_part(canonical.name)[: _LONGEST_KEY + 2]
             for end in (*(m.start() for m in re.finditer("[<,]", last)), len(last)):
-                self._index[last[:end].removesuffix(">")][symbol] = canonical
+                self._index[last[:end].removesuffix(">")[:_LONGEST_KEY]][symbol] = canonical
 
     def find(self, name: str) -> str | None:
         """Namespaces and the last template arguments may be left out, if one match remains."""
         if name in self._signatures:
             return name
         wanted = _canonical(name)
-        key = _last_part(wanted.name).removesuffix(">").removesuffix("<")
+        key = _last_part(wanted.name).removesuffix(">").removesuffix("<")[:_LONGEST_KEY]
         candidates = {
             symbol: signature.name
             for symbol, signature in self._index.get(key, {}).items()

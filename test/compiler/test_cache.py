@@ -1,7 +1,9 @@
 """Files, include folders and the cache."""
 
+import gc
 import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,13 +14,14 @@ from pycuda import compiler
 from pycuda import driver as drv
 
 from pycuda_coop import ArgumentError, SourceModule
+from pycuda_coop._compiler.background import BackgroundBuild
 
 INCLUDING = '#include "types.h"\n__global__ void k(T x) {}'
 
 
 @pytest.fixture
 def compiles(monkeypatch, tmp_path):
-    """The commands that compile, with a cache and a working folder of the test's own."""
+    """The commands that are waited for, with a cache and a working folder of the test's own."""
     commands, run = [], compiler.call_capture_output
 
     def counted(command, **keywords):
@@ -108,13 +111,55 @@ def test_options_environment_and_compiler_count(compiles, monkeypatch):
         assert type_of(SourceModule(source, nvcc="./my-nvcc")) == name
 
 
-def test_layouts_are_compiled_once_and_bytes_need_none(compiles):
-    source = "struct S { int n; };\n__global__ void k(S s) {}"
-    SourceModule(source).get_function("k")(np.void(b"1234"), block=1)
-    assert len(compiles) == 1
+@pytest.fixture
+def started(monkeypatch):
+    """The compiles that run beside another: their processes and folders."""
+    builds, start = [], BackgroundBuild.__init__
+
+    def noted(build, command, working_folder, folder):
+        start(build, command, working_folder, folder)
+        builds.append((build._process, folder))
+
+    monkeypatch.setattr(BackgroundBuild, "__init__", noted)
+    return builds
+
+
+def test_layouts_are_compiled_once_and_beside_the_module(compiles, started):
+    source = "struct S { int n; };\n__global__ void k(const S s) {}"
     for _ in range(2):
-        SourceModule(source).get_function("k")(np.array((1,), [("n", "i4")]), block=1)
+        SourceModule(source).get_function("k")({"n": 1}, block=1)
+    assert len(compiles) == len(started) == 1
+    assert not started[0][1].exists()
+
+
+def test_built_in_types_need_no_layouts(compiles, started):
+    source = "template <class T> __global__ void k(const T *x, size_t n, float3 v) {}"
+    SourceModule(source, instantiate=["k<float>"]).get_function("k")(None, 1, (1, 2, 3), block=1)
+    assert (len(compiles), started) == (1, [])
+
+
+def test_a_killed_compile_of_the_layouts_is_made_again(compiles, started, monkeypatch):
+    run = compiler.call_capture_output
+
+    def killing(command, **keywords):
+        if started and started[0][0].poll() is None:
+            os.killpg(started[0][0].pid, signal.SIGKILL)
+        return run(command, **keywords)
+
+    monkeypatch.setattr(compiler, "call_capture_output", killing)
+    kernel = SourceModule("struct S { int n; };\n__global__ void k(S s) {}").get_function("k")
+    with pytest.raises(ArgumentError, match="has int at byte 0"):
+        kernel(np.array((1,), [("n", "f4")]), block=1)
     assert len(compiles) == 2
+
+
+@pytest.mark.usefixtures("compiles")
+def test_unused_layouts_leave_nothing_behind(started):
+    SourceModule("struct S { int n; };\n__global__ void k(S s) {}")
+    gc.collect()
+    [(process, folder)] = started
+    assert process.returncode is not None
+    assert not folder.exists()
 
 
 def test_a_header_that_has_changed_does_not_describe_the_old_module(compiles):

@@ -1,0 +1,155 @@
+"""SourceModule builds what was named, whatever the names of the folders and the options."""
+
+import os
+import pickle
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from kernels import received
+from pycuda import driver as drv
+
+import pycuda_coop
+from pycuda_coop import ArgumentError, SourceModule
+from pycuda_coop._compiler import cache
+
+ODD = "O'Brien, $HOME `touch ran` josé"
+SOURCE = '#include "value.h"\n__global__ void k(char *out, VALUE v) { memcpy(out, &v, sizeof v); }'
+
+
+def header(folder, type_name):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "value.h").write_text(f"#define VALUE {type_name}\n")
+    return folder
+
+
+def type_in(**arguments):
+    kernel = SourceModule(SOURCE, **arguments).get_function("k")
+    return re.search(r"(\w+) v\)", repr(kernel))[1]
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYCUDA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("PYCUDA_DISABLE_CACHE", raising=False)
+
+
+def test_grid_kernel_with_everything_under_odd_names(tmp_path):
+    home = tmp_path / ODD
+    shutil.copytree(Path(pycuda_coop.__file__).parent, home / "site" / "pycuda_coop")
+    for extra in Path(pycuda_coop.__file__).parents[1].glob("pycuda_coop*.libs"):
+        shutil.copytree(extra, home / "site" / extra.name)
+    header(home / ODD, "float")
+    (home / "sum.cu").write_text("""
+        #include <pycuda_coop/grid.cuh>
+        #include "value.h"
+        struct Job { VALUE *out; VALUE each; };
+        __global__ void total(pycuda_coop::Grid grid, Job job) { *job.out = grid.sum(job.each); }
+    """)
+    harness.run_script(
+        f"""
+        import os, sys
+        sys.path.insert(0, {str(home / "site")!r})
+        os.chdir({str(home)!r})
+        import pycuda.autoinit, pycuda_coop
+        from pycuda import gpuarray
+        assert "Brien" in pycuda_coop.get_include()
+        settings = dict(options=["-O2"], include_dirs=[{ODD!r}])
+        module = pycuda_coop.SourceModule.from_file("sum.cu", **settings)
+        out = gpuarray.empty(1, "f4")
+        module.get_function("total")(dict(out=out, each=0.5), block=64, grid=4)
+        pycuda_coop.wait()
+        assert not harness.ON_GPU or out.get() == 128
+        """,
+        env={"TMPDIR": str(home)},
+    )
+    assert not list(tmp_path.rglob("ran"))
+
+
+def test_comma_in_a_folder(tmp_path):
+    header(tmp_path / "run", "int")
+    header(tmp_path / "run,v2", "float")
+    assert type_in(include_dirs=["run,v2"]) == type_in(options=["-Irun,v2"]) == "float"
+    header(tmp_path / "run,v2", "int")
+    assert type_in(include_dirs=["run,v2"]) == "int"
+
+
+def test_errors_have_the_users_path(tmp_path):
+    (header(tmp_path / ODD, "int") / "value.h").write_text("#error no\n")
+    with pytest.raises(drv.CompileError) as caught:
+        type_in(include_dirs=[ODD])
+    assert f"{tmp_path / ODD}/value.h" in caught.value.stderr
+    assert f"{tempfile.gettempdir()}/tmp" not in caught.value.stderr
+
+
+@pytest.mark.parametrize("options", [["-I {}"], ['-I"{}"'], ["-Xcompiler", "-I{}"], ["-I", "{}"]])
+def test_spellings_of_an_include_folder(tmp_path, options):
+    folder = header(tmp_path / "inc", "float")
+    assert type_in(options=[each.format(folder) for each in options]) == "float"
+
+
+def test_relative_folder_from_two_places(tmp_path):
+    for name in ("int", "float"):
+        os.chdir(header(tmp_path / name / "inc", name).parent)
+        assert type_in(options=["-Iinc"]) == name
+
+
+def test_edited_options_file(tmp_path):
+    for name in ("int", "float"):
+        (tmp_path / "flags").write_text(f"-I{header(tmp_path / name, name)}\n")
+        assert type_in(options=["--options-file", "flags"]) == name
+
+
+def test_changed_includes_variable(tmp_path, monkeypatch):
+    for name in ("int", "float"):
+        monkeypatch.setenv("INCLUDES", f"-I{header(tmp_path / name, name)}")
+        assert type_in() == name
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"arch": "native"}, {"arch": "all-major"}, {"options": ["-dopt=on"]}]
+)
+def test_types_are_known(tmp_path, arguments):
+    module = SourceModule(SOURCE, include_dirs=[header(tmp_path, "float")], **arguments)
+    kernel = module.get_function("k")
+    assert received(lambda out: kernel(out, np.int32(3), block=1), 4) == np.float32(3).tobytes()
+
+
+@pytest.mark.parametrize("options", [[], ["-dopt=on"], ["-lineinfo", "-Werror", "all-warnings"]])
+def test_get_dtype(options):
+    source = "\ufeffstruct S { int n; double a; };\n__global__ void k(S) {}"
+    assert SourceModule(source, options=options).get_dtype("S").itemsize == 16
+
+
+def test_long_symbol():
+    name = "n" * 1200
+    kernel = SourceModule(f"__global__ void {name}(float a) {{}}").get_function(name)
+    with pytest.raises(ArgumentError, match="complex"):
+        kernel(np.complex64(1j), block=1)
+
+
+def test_pickling_a_kernel():
+    with pytest.raises(RuntimeError, match="compile that in the worker"):
+        pickle.dumps(SourceModule("__global__ void k() {}").get_function("k"))
+
+
+def test_no_nvcc():
+    with pytest.raises(OSError, match="Install the CUDA Toolkit"):
+        SourceModule("", nvcc="no-such-nvcc")
+
+
+def test_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_BYTES", 2500)
+    store, entry = cache.Cache(tmp_path), cache.Entry({}, bytes(1000))
+    (tmp_path / "pycudas.cubin").write_bytes(bytes(5000))
+    for age, key in enumerate(["used", "idle"]):
+        store.store(key, entry)
+        os.utime(tmp_path / f"{key}.coop", (age, age))
+    store.load("used")
+    store.store("new", entry)
+    assert {path.stem for path in tmp_path.iterdir()} == {"used", "new", "pycudas"}
