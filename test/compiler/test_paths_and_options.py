@@ -5,17 +5,21 @@ import pickle
 import re
 import shutil
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import harness
 import numpy as np
 import pytest
 from kernels import received
+from pycuda import compiler
 from pycuda import driver as drv
 
 import pycuda_coop
 from pycuda_coop import ArgumentError, SourceModule
 from pycuda_coop._compiler import cache
+from pycuda_coop._graphs import conditions
+from pycuda_coop._signatures.names import Symbols
 
 ODD = "O'Brien, $HOME `touch ran` josé"
 SOURCE = '#include "value.h"\n__global__ void k(char *out, VALUE v) { memcpy(out, &v, sizeof v); }'
@@ -136,6 +140,22 @@ def test_long_symbol():
 def test_pickling_a_kernel():
     with pytest.raises(RuntimeError, match="compile that in the worker"):
         pickle.dumps(SourceModule("__global__ void k() {}").get_function("k"))
+
+
+def test_memory_is_linear_in_a_name():
+    symbol = "_Z1kIJ" + "5Named" * 900 + "EEvv"
+    tracemalloc.start()
+    try:
+        assert Symbols("kernel", [symbol]).find("k<Named, Named>") == symbol
+        assert tracemalloc.get_traced_memory()[1] < 100 * len(symbol)
+    finally:
+        tracemalloc.stop()
+
+
+def test_conditions_are_compiled_with_the_default_flags(monkeypatch):
+    monkeypatch.setattr(compiler, "DEFAULT_NVCC_FLAGS", ["-ccbin", "no-such-compiler"])
+    with pytest.raises(drv.CompileError, match="no-such-compiler"):
+        conditions._compile_setters()
 
 
 def test_no_nvcc():
