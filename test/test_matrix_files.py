@@ -117,6 +117,15 @@ def test_vectors_keep_every_bit(tmp_path, suffix, shape):
     np.testing.assert_array_equal(read.reshape(len(read), -1), vectors.reshape(shape[0], -1))
 
 
+@pytest.mark.parametrize(("suffix", "shape"), [(".npy", (1, 3)), (".mtx", (1, 3)), (".txt", (3,))])
+def test_one_row_keeps_every_bit(tmp_path, suffix, shape):
+    """Text cannot tell one row from one vector."""
+    row = np.random.default_rng(0).normal(size=(1, 3))
+    write_vectors(tmp_path / f"x{suffix}", row)
+    read = read_vectors(tmp_path / f"x{suffix}")
+    np.testing.assert_array_equal(read, row.reshape(shape), strict=True)
+
+
 def test_the_name_says_the_format(tmp_path):
     write_vectors(tmp_path / "x.mtx.gz", np.ones(2))
     write_vectors(tmp_path / "x.NPY", np.ones(2))

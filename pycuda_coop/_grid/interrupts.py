@@ -1,4 +1,4 @@
-"""Ctrl-C while Python is blocked behind a kernel. src/cpp/state/interrupts.hpp has the steps.
+"""Ctrl-C while Python is blocked behind a kernel. src/cpp/grid/interrupts.hpp has the steps.
 
 Our handler stands in for Python's default one. Jupyter sets that again for each cell, and asyncio
 asks whether it is set, so signal() and getsignal() translate between the two.

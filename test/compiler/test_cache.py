@@ -132,6 +132,13 @@ def test_layouts_are_compiled_once_and_beside_the_module(compiles, started):
     assert not started[0][1].exists()
 
 
+def test_raw_bytes_wait_for_no_layouts(compiles, started, monkeypatch):
+    monkeypatch.setattr(BackgroundBuild, "succeeds", None)
+    source = "struct S { int n; };\n__global__ void k(S s) {}"
+    SourceModule(source).get_function("k")(np.void(b"1234"), block=1)
+    assert len(compiles) == len(started) == 1
+
+
 def test_built_in_types_need_no_layouts(compiles, started):
     source = "template <class T> __global__ void k(const T *x, size_t n, float3 v) {}"
     SourceModule(source, instantiate=["k<float>"]).get_function("k")(None, 1, (1, 2, 3), block=1)
