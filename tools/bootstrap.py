@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from common import BUILD, ROOT, WHEELHOUSE, output, pip, site_packages, wheel_tag
-from pycuda_wheel import ensure_nvcc, pycuda_wheel
+from pycuda_wheel import CURAND_LIBRARY, CURAND_PACKAGE, ensure_nvcc, pycuda_wheel
 
 VENV = ROOT / ".venv"
 BUILD_REQUIREMENTS = BUILD / "requirements"
@@ -71,11 +71,18 @@ def make_venv(folder: Path, *, offline: bool, contents: str = "") -> Path:
     return python
 
 
+def hosts_curand() -> Path | None:
+    """It is too large for the wheelhouse."""
+    found = (Path(entry, CURAND_LIBRARY) for entry in sys.path)
+    return next(filter(Path.exists, found), None)
+
+
 def can_work_offline() -> bool:
     if not any(WHEELHOUSE.glob(f"pycuda_coop-*-{wheel_tag(HOST_PYTHON)}-*.whl")):
         return False
     missing = [name for name in HOST_PACKAGES if importlib.util.find_spec(name) is None]
     missing += [] if shutil.which("nvcc") else ["nvcc"]
+    missing += [] if hosts_curand() else [CURAND_PACKAGE]
     sources = WHEELHOUSE / "sources.sha256"
     if missing:
         print(f"Not using wheelhouse/: this machine lacks {', '.join(missing)}.")
@@ -90,7 +97,14 @@ def set_up_offline() -> None:
     wheels = sorted(WHEELHOUSE.glob("*.whl"))
     python = make_venv(VENV, offline=True, contents=digest(wheels))
     options = ("--no-index", "--no-deps", "--ignore-installed")
-    once(VENV / "wheels", "installed", lambda: pip(python, "install", *options, *wheels))
+
+    def install() -> None:
+        pip(python, "install", *options, *wheels)
+        link = site_packages(python) / CURAND_LIBRARY
+        link.parent.mkdir(parents=True)
+        link.symlink_to(hosts_curand() or "")
+
+    once(VENV / "wheels", "installed", install)
 
 
 def listed(key: str) -> list[str]:
@@ -119,10 +133,13 @@ def set_up_online(groups: list[str]) -> None:
         listing = REQUIREMENTS / f"{group}.txt"
         once(VENV / group, digest([listing]), lambda f=listing: pip(python, "install", "-r", f))
     ensure_nvcc(python)
-    needed = listed("dependencies")[1:]  # The first is PyCUDA.
-    once(
-        VENV / "pycuda", str(needed), lambda: pip(python, "install", pycuda_wheel(python), *needed)
-    )
+    needed = [*listed("dependencies")[1:], CURAND_PACKAGE]  # The first is PyCUDA.
+
+    def install_pycuda() -> None:
+        pip(python, "install", "--force-reinstall", "--no-deps", pycuda_wheel(python))
+        pip(python, "install", pycuda_wheel(python), *needed)
+
+    once(VENV / "pycuda", str(needed), install_pycuda)
     environment = build_environment(python)
 
     def install_editable() -> None:

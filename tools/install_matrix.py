@@ -30,7 +30,7 @@ from common import (
     site_packages,
     wheel_tag,
 )
-from pycuda_wheel import ensure_nvcc, pycuda_wheel
+from pycuda_wheel import CURAND_PACKAGE, ensure_nvcc, pycuda_wheel
 
 OLDEST_PYCUDA = "2024.1"
 TESTS = (
@@ -89,7 +89,15 @@ def make_venv(version: str, pycuda: str, folder: Path) -> Path:
     run(conda_python(version), "-m", "venv", folder)
     python = folder / "bin/python"
     numpy = "numpy<2" if pycuda == OLDEST_PYCUDA else "numpy"  # It builds against NumPy 1.
-    pip(python, "install", "pytest", "ml_dtypes", numpy, pycuda_wheel(python, pycuda))
+    pip(
+        python,
+        "install",
+        "pytest",
+        "ml_dtypes",
+        numpy,
+        CURAND_PACKAGE,
+        pycuda_wheel(python, pycuda),
+    )
     return python
 
 

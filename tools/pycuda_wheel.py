@@ -13,6 +13,9 @@ NVCC_PACKAGES = [
     f"nvidia-{part}==13.0.*"
     for part in ("cuda-nvcc", "cuda-crt", "cuda-runtime", "cuda-cccl", "nvvm")
 ]
+# PyCUDA links with it. The wheel that is built here looks for it beside itself, where pip puts it.
+CURAND_PACKAGE = "nvidia-curand==10.4.*"
+CURAND_LIBRARY = Path("nvidia/cu13/lib/libcurand.so.10")
 
 
 def ensure_nvcc(python: Path) -> Path:
@@ -29,7 +32,7 @@ def ensure_nvcc(python: Path) -> Path:
 
 def pycuda_wheel(python: Path, version: str = PYCUDA_VERSION) -> Path:
     """The wheel for `python`, built on first use and kept."""
-    kept = BUILD / "pycuda"
+    kept = BUILD / "pycuda-wheels"
     pattern = f"pycuda-{version}-{wheel_tag(python)}-*.whl"
     if not any(kept.glob(pattern)):
         print(f"Building PyCUDA {version}; this takes a few minutes, once.", flush=True)
@@ -46,9 +49,7 @@ def _cuda_includes(python: Path, version: str, scratch: Path) -> list[Path]:
     if version < "2025":  # These do not compile with CUDA 13's cuCtxCreate.
         return from_pypi("nvidia-cuda-runtime-cu12", "nvidia-cuda-profiler-api-cu12")
     toolkit = toolkit_include(ensure_nvcc(python))
-    if (toolkit / "cudaProfiler.h").exists():
-        return [toolkit]
-    return [toolkit, *from_pypi("nvidia-cuda-profiler-api==13.0.*")]
+    return [toolkit, *from_pypi("nvidia-cuda-profiler-api==13.0.*", CURAND_PACKAGE)]
 
 
 def _build(python: Path, version: str, scratch: Path, destination: Path) -> None:
@@ -65,10 +66,11 @@ def _build(python: Path, version: str, scratch: Path, destination: Path) -> None
         "CUDA_ROOT": str(includes[0].parent),
         "CUDA_INC_DIR": [str(folder) for folder in includes],
         "CUDADRV_LIB_DIR": [str(scratch)],
-        # Linked with cuRAND, the wheel would import only where that large library is installed.
-        "CUDA_ENABLE_CURAND": False,
+        "CUDA_ENABLE_CURAND": (scratch / CURAND_LIBRARY).exists(),
+        "CURAND_LIB_DIR": [str(scratch / CURAND_LIBRARY.parent)],
+        "CURAND_LIBNAME": [f":{CURAND_LIBRARY.name}"],
         "CXXFLAGS": ["-g0", "-w"],
-        "LDFLAGS": ["-s"],
+        "LDFLAGS": ["-s", f"-Wl,-rpath,$ORIGIN/../{CURAND_LIBRARY.parent}"],
     }
     (source / "siteconf.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
     pip(python, "wheel", "--no-deps", "--wheel-dir", destination, source)

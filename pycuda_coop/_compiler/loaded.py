@@ -18,6 +18,16 @@ from .cache import Entry
 from .grid_kernels import supply_grid
 from .layouts import Layouts
 
+_GRID_IN_SYMBOL = "11pycuda_coop4Grid"
+_HOW_TO_LINK = (
+    "To launch a kernel from a kernel, or to link with other code, use "
+    "pycuda.compiler.DynamicSourceModule"
+)
+_GRID_CANNOT_LINK = (
+    "A module with a Grid kernel cannot be linked with other code, nor launch a kernel from a "
+    "kernel. #include the source of those functions in it"
+)
+
 
 class Observer(Protocol):
     def instrument(self, entry: Entry, ptx: ptx.Ptx, layouts: Layouts) -> Entry:
@@ -89,9 +99,9 @@ class Loaded:
         except LogicError as error:
             if "symbol not found" not in str(error) or not self.ptx.externals:
                 raise
+            missing = ", ".join(signature_of(each).name for each in self.ptx.externals[:5])
+            has_grid = any(_GRID_IN_SYMBOL in each for each, _ in self._declarations.values())
             raise LogicError(
-                f"this module calls functions that it does not define: "
-                f"{', '.join(signature_of(s).name for s in self.ptx.externals[:5])}. To launch a "
-                "kernel from a kernel, or to link with other code, use "
-                f"pycuda.compiler.DynamicSourceModule ({error})"
+                f"this module calls functions that it does not define: {missing}. "
+                f"{_GRID_CANNOT_LINK if has_grid else _HOW_TO_LINK} ({error})"
             ) from None

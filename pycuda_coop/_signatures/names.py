@@ -6,6 +6,7 @@ import difflib
 import itertools
 import re
 import subprocess
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -90,9 +91,12 @@ def stable_symbol(symbol: str) -> str:
 def _demangled(symbol: str) -> str:
     if len(symbol) <= _LONGEST_FOR_LIBSTDCXX:
         return _native.demangle(symbol)
-    # c++filt comes with the assembler that nvcc needs.
-    command = ["c++filt", "--no-recurse-limit", "--no-verbose"]
-    return subprocess.check_output(command, input=symbol, encoding="latin-1").strip()
+    # c++filt comes with the assembler that nvcc needs. On its standard input, it would cut the
+    # symbol at 32 KB.
+    with tempfile.NamedTemporaryFile("w", encoding="latin-1") as arguments:
+        print(symbol, file=arguments, flush=True)
+        command = ["c++filt", "--no-recurse-limit", "--no-verbose", f"@{arguments.name}"]
+        return subprocess.check_output(command, encoding="latin-1").strip()
 
 
 def signature_of(symbol: str) -> Signature:

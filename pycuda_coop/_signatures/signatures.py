@@ -19,6 +19,7 @@ from .ptx import PtxParameter
 
 _GRID = "pycuda_coop::Grid"
 _ANY_GRID = re.compile(rf"(?:const )?{_GRID}(?: const)?[*&]*")
+_GRID_IN_C = re.compile(r"(?:const )?struct _ZN11pycuda_coop4GridE [^*]*$")
 # The condition of a while_ takes this instead: a workspace, with no barrier.
 _STOP_ONLY = "pycuda_coop::detail::grid_arguments"
 _CONST_OBJECT = re.compile(r"const [^*]*")
@@ -153,6 +154,8 @@ class Signature:
 
 
 def _first_guess(name: str, declaration: str, ptx: PtxParameter) -> Type:
+    if not name and _GRID_IN_C.match(declaration):  # The demangler could not read the symbol.
+        name = _GRID
     type_ = type_named(name)
     if isinstance(type_, Unread) or type_.size != ptx.size:
         # An enumeration, or a type that depends on a template's arguments.

@@ -1,5 +1,6 @@
 """SourceModule builds what was named, whatever the names of the folders and the options."""
 
+import importlib
 import os
 import pickle
 import re
@@ -18,7 +19,10 @@ from pycuda import driver as drv
 import pycuda_coop
 from pycuda_coop import ArgumentError, SourceModule
 from pycuda_coop._compiler import cache
+from pycuda_coop._compiler.nvcc import Output
+from pycuda_coop._compiler.paths import Links
 from pycuda_coop._graphs import conditions
+from pycuda_coop._signatures import names
 from pycuda_coop._signatures.names import Symbols
 
 ODD = "O'Brien, $HOME `touch ran` josé"
@@ -130,11 +134,56 @@ def test_get_dtype(options):
     assert SourceModule(source, options=options).get_dtype("S").itemsize == 16
 
 
-def test_long_symbol():
-    name = "n" * 1200
-    kernel = SourceModule(f"__global__ void {name}(float a) {{}}").get_function(name)
+GRID = "#include <pycuda_coop/grid.cuh>\n"
+
+
+def assert_is_checked_and_gets_its_grid(name):
+    source = f"{GRID}__global__ void {name}(pycuda_coop::Grid, float *out, float a) {{ *out = a; }}"
+    kernel = SourceModule(source).get_function(name)
+    assert received(lambda out: kernel(out, 3, block=1), 4)[-4:] == np.float32(3).tobytes()
     with pytest.raises(ArgumentError, match="complex"):
-        kernel(np.complex64(1j), block=1)
+        kernel(None, np.complex64(1j), block=1)
+
+
+@pytest.mark.parametrize("length", [1200, 40_000])
+def test_long_symbol(length):
+    assert_is_checked_and_gets_its_grid("n" * length)
+
+
+def test_symbol_that_the_demangler_cannot_read(monkeypatch):
+    monkeypatch.setattr(names, "_demangled", str)
+    assert_is_checked_and_gets_its_grid("unreadable")
+
+
+def test_grid_kernel_that_calls_another_unit():
+    source = (
+        GRID
+        + """
+        extern __device__ float elsewhere();
+        __global__ void k(pycuda_coop::Grid grid, float *out) { *out = grid.sum(elsewhere()); }
+    """
+    )
+    with pytest.raises(drv.LogicError, match=r"elsewhere.*cannot be linked.*#include"):
+        SourceModule(source, options=["-rdc=true"]).get_function("k")
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++")
+def test_edited_header_under_an_accent_with_clang(tmp_path):
+    for name in ("int", "float"):
+        folder = header(tmp_path / "josé", name)
+        assert type_in(options=["-ccbin", "clang++"], include_dirs=[folder]) == name
+
+
+def test_included_files_in_clangs_spelling(tmp_path):
+    (tmp_path / "kernel.ii").write_bytes(b'\n# 1 "/jos\\303\\251/value.h" 1\n')
+    output = Output(tmp_path, tmp_path, Links(tmp_path, tmp_path))
+    assert output.included_files() == ["/josé/value.h"]
+
+
+def test_curandom_is_built(tmp_path):
+    (tmp_path / "cache").mkdir()
+    values = importlib.import_module("pycuda.curandom").rand(1000).get()
+    assert not harness.ON_GPU or 0.4 < values.mean() < 0.6
 
 
 def test_pickling_a_kernel():
