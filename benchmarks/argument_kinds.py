@@ -24,6 +24,7 @@ __global__ void scene(Scene s) {}
 __global__ void scene_parts(float *values, int n, float scale, BODIES) {}
 __global__ void one(const float *x) {}
 __global__ void two(const float *x, const float *y) {}
+__global__ void in_out(const float *x, float *y) {}
 """.replace("BODIES", ", ".join(["float"] * 16))
 
 
@@ -50,9 +51,15 @@ class Kind(NamedTuple):
     arguments: str
     plain_arguments: str
     library: str | None = None  # Its arrays are compared with GPUArrays, for the same kernel.
+    in_side_stream: bool = False
 
     def given(self) -> Statement:
-        return call_of(self.kernel, self.arguments, self.library)
+        statement, names = call_of(self.kernel, self.arguments, self.library)
+        if self.in_side_stream:
+            import torch
+
+            names["scope"] = torch.cuda.stream(torch.cuda.Stream())
+        return statement, names
 
     def plain(self) -> Statement:
         kernel = self.kernel if self.library else f"{self.kernel}_parts"
@@ -70,6 +77,8 @@ KINDS = {
     "a float3 from a tuple": Kind("vector", "(1.0, 2.0, 3.0)", "1.0, 2.0, 3.0"),
     "19 values in nested structs": Kind("scene", "scene", "x, 1, 2.0" + ", 1.0" * 16),
     "two PyTorch tensors": Kind("two", "x, y", "x, y", "PyTorch"),
+    "the same, with one written": Kind("in_out", "x, y", "x, y", "PyTorch"),
+    "the same under a side stream": Kind("in_out", "x, y", "x, y", "PyTorch", in_side_stream=True),
     "two CuPy arrays": Kind("two", "x, y", "x, y", "CuPy"),
     "a JAX array": Kind("one", "x", "x", "JAX"),
 }

@@ -125,6 +125,32 @@ def print_scaling(count: int) -> None:
     )
 
 
+def print_behind_a_busy_stream(count: int) -> None:
+    """The pause ends by itself, after about 2 s."""
+    source = "__global__ void pause() { for (int i = 0; i < 4000; ++i) __nanosleep(500000); }"
+    pause, stream = pycuda_coop.SourceModule(source).get_function("pause"), driver.Stream(1)
+    # Each allocation is kept, since its free would wait for the device.
+    graphs, other = [graph_of(1) for _ in range(count + 1)], driver.mem_alloc(4)
+    node = graphs[0].nodes[0]
+    pause(block=1, stream=stream)
+    for graph in graphs:
+        graph.launch(stream)
+    del graph
+    times = [time.perf_counter()]
+    for _ in range(10 * count):
+        node.set_argument(0, other)
+    times.append(time.perf_counter())
+    del graphs[1:]
+    times.append(time.perf_counter())
+    assert not stream.is_done()
+    stream.synchronize()
+    setting, dropping = 1e6 * np.diff(times) / [10 * count, count]
+    print(
+        f"Behind a busy stream, us each: {setting:.2f} for {10 * count} set_argument(), "
+        f"{dropping:.1f} for {count} drops"
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=60)
@@ -136,5 +162,7 @@ if __name__ == "__main__":
     print_replay(rounds)
     print_richardson("PyCUDA's default allocator", driver.mem_alloc)
     print_richardson("a memory pool", tools.DeviceMemoryPool().allocate)
+    for graphs in (30, 300):
+        print_behind_a_busy_stream(graphs)
     for nodes in (1000, 10_000, 100_000):
         print_scaling(nodes)

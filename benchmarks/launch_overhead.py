@@ -10,6 +10,7 @@ import ctypes
 import json
 import timeit
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,9 +41,10 @@ def python_timer(statement: str, names: dict[str, Any], *, plugin: bool = True) 
     def measure() -> float:
         if not plugin:
             pycuda_coop.uninstall()
-        timer.timeit(WARM_UP)
-        driver.Context.synchronize()
-        seconds = timer.timeit(BATCH)
+        with names.get("scope", nullcontext()):
+            timer.timeit(WARM_UP)
+            driver.Context.synchronize()
+            seconds = timer.timeit(BATCH)
         if not plugin:
             pycuda_coop.install()
         return seconds / BATCH

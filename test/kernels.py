@@ -138,10 +138,11 @@ def pycuda_alone():
 
 
 @contextmanager
-def foreign_capture(stream):
+def foreign_capture(stream, *, is_relaxed=False):
     """Gives a list, which gets the number of nodes. The graph is destroyed."""
     driver, graph, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_size_t()
-    assert driver.cuStreamBeginCapture_v2(ctypes.c_void_p(stream.handle), 0) == 0
+    mode = 2 if is_relaxed else 0
+    assert driver.cuStreamBeginCapture_v2(ctypes.c_void_p(stream.handle), mode) == 0
     try:
         yield (counts := [])
     finally:

@@ -1,6 +1,7 @@
 """Arrays that follow other libraries' protocols."""
 
 import ctypes
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -121,6 +122,7 @@ class OldTensor(StandIn):
     """PyTorch's before 2.10."""
 
     conjugate = negative = detached = False
+    version = 0
     itemsize = property(lambda self: self.array.itemsize)
 
     def is_conj(self):
@@ -173,9 +175,39 @@ def _current(_device=None):
     return SimpleNamespace(cuda_stream=StandIn.current_stream, ptr=StandIn.current_stream)
 
 
+def _increment_versions(tensors):
+    for tensor in tensors:
+        tensor.version += 1
+
+
+@contextmanager
+def in_stream(handle):
+    before, StandIn.current_stream = StandIn.current_stream, handle
+    try:
+        yield
+    finally:
+        StandIn.current_stream = before
+
+
 MODULES = {
-    "torch": SimpleNamespace(Tensor=OldTensor, cuda=SimpleNamespace(current_stream=_current)),
-    "cupy": SimpleNamespace(ndarray=CuPyArray, cuda=SimpleNamespace(get_current_stream=_current)),
+    "torch": SimpleNamespace(
+        Tensor=OldTensor,
+        cuda=SimpleNamespace(current_stream=_current, is_initialized=lambda: False),
+        _C=SimpleNamespace(_increment_version=_increment_versions),
+        autograd=SimpleNamespace(
+            graph=SimpleNamespace(increment_version=lambda tensor: _increment_versions([tensor]))
+        ),
+    ),
+    "cupy": SimpleNamespace(
+        ndarray=CuPyArray,
+        cuda=SimpleNamespace(
+            get_current_stream=_current,
+            Stream=object,
+            ExternalStream=in_stream,
+            MemoryPool=lambda: SimpleNamespace(malloc=None),
+            using_allocator=nullcontext,
+        ),
+    ),
     "cupy.cuda.stream": SimpleNamespace(
         __pyx_capi__={
             "get_current_stream_ptr": _capsule(

@@ -51,7 +51,7 @@ def judge_array(given: DeviceArray, wanted: Pointer) -> Verdict:
             problem, "Pass a real array. Under torch.compile, wrap the call in a custom op."
         )
     if not facts.is_checked:
-        return StoreAddress(1)
+        return StoreAddress(1, may_write=not wanted.is_const)
     pointee = wanted.to
     shape = _shape_of(given.value) if isinstance(pointee, Array) else None
     # The order comes before the dtype, since GPUArray.astype() scrambles an array in Fortran order.
@@ -61,7 +61,7 @@ def judge_array(given: DeviceArray, wanted: Pointer) -> Verdict:
         or _wrong_dtype(given, wanted)
         or _wrong_access(given, wanted)
         or _wrong_rows(given, wanted, shape)
-        or StoreAddress(pointee.alignment, shape)
+        or StoreAddress(pointee.alignment, not wanted.is_const, shape)
     )
 
 

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
+
+
+def _is_generic_torch_stream(stream: Any) -> bool:
+    torch_stream = getattr(sys.modules.get("torch"), "Stream", ())
+    return isinstance(stream, torch_stream) and stream.device.type == "cuda"
 
 
 def foreign_stream_handle(stream: Any) -> int:
@@ -14,6 +20,11 @@ def foreign_stream_handle(stream: Any) -> int:
             raise TypeError(f"{stream!r} has version {version} of __cuda_stream__, and we know 0")
     elif hasattr(stream, "cuda_stream"):
         handle = stream.cuda_stream
+    elif _is_generic_torch_stream(stream):
+        names = ("stream_id", "device_index", "device_type")
+        handle = (
+            sys.modules["torch"].cuda.Stream(**{n: getattr(stream, n) for n in names}).cuda_stream
+        )
     elif any(cls.__module__ == "cupy.cuda.stream" for cls in type(stream).__mro__):
         handle = stream.ptr  # CuPy before 14
     else:

@@ -31,6 +31,7 @@ class StoreFloats(NamedTuple):
 
 class StoreAddress(NamedTuple):
     alignment: int
+    may_write: bool
     shape: tuple[int, ...] | None = None  # The array's, if that has mattered.
 
 

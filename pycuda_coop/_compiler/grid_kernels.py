@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from .. import _native
 from .._device import require_driver
 from .._errors import ArgumentError, LogicError
+from .._release import register_release_hooks
 from .._signatures.ptx import Ptx
 from .._signatures.signatures import Signature
 
@@ -40,6 +41,7 @@ def supply_grid(function: Any, signature: Signature, ptx: Ptx, symbol: str) -> N
     name = signature.name
     require_driver(f'"{name}", which has a Grid parameter,', _DRIVER)
     if not _numbers:
+        register_release_hooks()
         # Only now, so that it runs before pycuda.autoinit gives up the context.
         atexit.register(_stop_at_exit)
     number = _numbers.setdefault(name, len(_numbers))

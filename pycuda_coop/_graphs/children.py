@@ -19,20 +19,18 @@ def record_child(parent: Recording, stream: int, child: Recording) -> None:
         raise UnsupportedError("a graph with a device_updatable_kernel_node cannot be copied")
     if child.context != parent.context:
         raise LogicError("Graph.launch(): the graph belongs to another context than the capture.")
-    if not _native.graph_nodes(child.graph.handle):
+    if not _native.graph_nodes(child.graph):
         return  # Some drivers crash on an empty child.
 
-    parent.has_priorities |= child.has_priorities
-    parent.kept_alive += child.kept_alive
+    parent.keep_all_of(child)
+    parent.hold(*child.owners_in_use())
     for kernel in child.edited.values():
         kernel.write_to_graph()
-        parent.kept_alive += kernel.held_arguments()
-    parent.last_uses.update(dict.fromkeys(child.last_uses, len(parent.launches)))
 
     # A copy that still had its original's workspaces must never run.
     parent.unended_bodies += 1
-    node = _native.add_child(stream, child.graph.handle)
-    _Copy(parent, child, stream, {}).adopt(node, child.graph.handle)
+    node = _native.add_child(stream, child.graph)
+    _Copy(parent, child, stream, {}).adopt(node, child.graph)
     parent.unended_bodies -= 1
 
 
@@ -51,7 +49,7 @@ class _Copy(NamedTuple):
             if body := self.child.bodies.get(old):
                 self.adopt(new, body.graph)
             elif launch := self.child.launches.get(old):
-                self.parent.launches[new] = launch
-                if self.child.workspaces:
+                self.parent.launches[new] = launch._replace(owners=[])  # They are held as fixed.
+                if self.child.has_workspaces:
                     kernel = _native.make_kernel_node(new, launch.function, None)
                     kernel.move_workspace(self.parent, self.stream, self.moved_workspaces)

@@ -13,6 +13,7 @@ import numpy as np
 from .._compiler.module import SourceModule
 from .._errors import UnsupportedError
 from .._pycuda import drv
+from .streams import once_per_context
 
 _SOURCE = """
 #include <pycuda_coop/detail/stop.cuh>
@@ -99,15 +100,8 @@ def _compile_setters() -> tuple[Any, Any]:
     return module.get_function("set_condition"), module.get_function("repeat_unless_stopped")
 
 
-def _once_per_context(make: Any) -> Any:
-    # PyCUDA's own cache is cleared when pycuda.autoinit ends its context.
-    from pycuda.tools import context_dependent_memoize
-
-    return context_dependent_memoize(make)()
-
-
 def setter(step: Step) -> Any:
-    plain, stoppable = _once_per_context(_compile_setters)
+    plain, stoppable = once_per_context(_compile_setters)
     return stoppable if step == Step.REPEAT_LOOP else plain
 
 
@@ -122,7 +116,7 @@ class State:
     """
 
     def __init__(self) -> None:
-        spare = _once_per_context(_spare_states)
+        spare = once_per_context(_spare_states)
         try:
             self.gpudata = spare.pop()
         except IndexError:

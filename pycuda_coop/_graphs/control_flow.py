@@ -5,18 +5,33 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import _native
 from .._errors import LogicError
 from .._pycuda import drv
 from . import conditions
+from .carried_values import CarriedValues
 from .conditions import Condition, Step
-from .loop_checks import checked_body
+from .operands import Operands, extent_of
+from .owners import DEVICE_ALLOCATIONS, gpu_array_class
 from .recording import Body, Branch, Recording
+from .streams import private_stream
+from .variables import frame_of_with_statement
 
 DRIVER = (12, 4)
 _NO_CONDITION = Condition(None, 0, is_float=False)
+_CONSTANT_CONDITION = (
+    "no work in the body of while_() is given the array of its condition, so the loop would run "
+    "never or max_iterations times. To compute the condition in each iteration, pass a function, "
+    "as in while_(lambda: x > 0, ...). If the array is meant as it is, pass `lambda: array`."
+)
+_UNRECORDED_CONDITION = (
+    "the condition of while_() gives a new array on each call, but records no work, so the loop "
+    "would not compute it again. Its library's current stream must be the captured one."
+)
 
 
 def check_iterations(count: object) -> int:
@@ -27,15 +42,63 @@ def check_iterations(count: object) -> int:
     return int(count)
 
 
+class Loop(NamedTuple):
+    """What ``with graph.while_(...) as loop`` gives."""
+
+    #: A 0-d GPUArray of int64: the iterations of the loop's last run.
+    iterations: Any
+
+
 @contextmanager
-def loop(recording: Recording, condition: Any, max_iterations: int) -> Iterator[None]:
+def loop(recording: Recording, condition: Any, max_iterations: int) -> Iterator[Loop]:
+    before = _native.capture_state(recording.stream)[2]
     first = conditions.evaluate(condition, "while_()")
-    conditional = _Conditional(recording, conditions.State(), max_iterations)
+    must_change = not callable(condition) and _is_meant_to_change(condition, recording, before)
+    counter = conditions.State()
+    idle = private_stream("counters", is_blocking=False)
+    _native.zero_counter_now(int(counter.gpudata), idle.handle)
+    conditional = _Conditional(recording, counter, max_iterations)
+    frame = frame_of_with_statement()
+    carried = CarriedValues(frame, condition) if frame and max_iterations > 1 else None
+
     with conditional.body("while", Step.ENTER_LOOP, first):
-        with checked_body(recording, condition):
-            yield
-        again = conditions.evaluate(condition, "while_()")
+        yield Loop(gpu_array_class()((), np.int64, gpudata=counter.gpudata, base=counter))
+        is_open, _, body = _native.capture_state(recording.stream)
+        if is_open and carried:
+            operands = Operands(recording, body)
+            carried.refuse_any(operands)
+            if must_change and not operands.include(extent_of(_whole_array(condition))):
+                raise LogicError(_CONSTANT_CONDITION)
+        again = _evaluate_again(condition, recording)
         recording.condition_setters[conditional.set(Step.REPEAT_LOOP, again)] = None
+
+
+def _whole_array(view: Any) -> Any:
+    while True:
+        base = getattr(view, "base", None)
+        base = getattr(view, "_base", None) if base is None else base  # PyTorch's name.
+        if not hasattr(type(base), "__cuda_array_interface__"):
+            return view
+        view = base
+
+
+def _is_meant_to_change(array: Any, recording: Recording, graph_so_far: int) -> bool:
+    """Another library's array may be a constant, unless this capture has computed it."""
+    whole = _whole_array(array)
+    if isinstance(whole, gpu_array_class()):
+        # A bare address may be that of a __device__ variable, which a kernel reaches by name.
+        return isinstance(vars(whole).get("gpudata"), DEVICE_ALLOCATIONS)
+    return bool(graph_so_far) and Operands(recording, graph_so_far).include(extent_of(whole))
+
+
+def _evaluate_again(condition: Any, recording: Recording) -> Condition:
+    position = _native.capture_state(recording.stream)
+    again = conditions.evaluate(condition, "while_()")
+    if callable(condition) and position[0] and _native.capture_state(recording.stream) == position:
+        once_more = conditions.evaluate(condition, "while_()")
+        if extent_of(once_more.array) != extent_of(again.array):
+            raise LogicError(_UNRECORDED_CONDITION)
+    return again
 
 
 @contextmanager

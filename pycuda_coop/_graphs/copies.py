@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from .. import _native
-from .._errors import LogicError, warn_at_caller
+from .._errors import LogicError
 from .._pycuda import drv
 from .recording import Recording
 
@@ -74,7 +74,7 @@ def _pycuda_stream(recording: Recording, stream: Any) -> Iterator[Any]:
         yield recording.stream_object if stream is None else stream
         return
     fork = drv.Stream(1)
-    recording.kept_alive.append(fork)
+    recording.arguments.append(fork)
     _native.order_streams(recording.stream, fork.handle)
     try:
         yield fork
@@ -93,8 +93,10 @@ def _recorded(name: str, original: Function, operand_count: int) -> Function:
                 return original(*operands, stream=stream, **named)
         if name == "memcpy_dtod_async" and _is_onto_itself(operands):
             return None
+        if name == "memcpy_htod_async":
+            recording.note_upload(operands[1] if len(operands) == 2 else named["src"])
         recording.hold(*operands, *named.values())
-        recording.kept_alive.append((operands, named))  # A NumPy scalar is host memory here.
+        recording.arguments.append((operands, named))  # A NumPy scalar is host memory here.
         with _pycuda_stream(recording, stream) as captured:
             return original(*operands, stream=captured, **named)
 
@@ -133,9 +135,12 @@ def _recorded_pitched_copy(copy_class: Any) -> Function:
         if recording is None:
             with _explained(name, _MOVE_OUT):
                 return original(copy, *arguments, **named)
-        operands = list(vars(copy).get(_OPERANDS, {}).values())
+        sides_given = vars(copy).get(_OPERANDS, {})
+        if copy.src_memory_type == drv.memory_type.HOST and "src" in sides_given:
+            recording.note_upload(sides_given["src"])
+        operands = list(sides_given.values())
         recording.hold(*operands)
-        recording.kept_alive.append(operands)
+        recording.arguments.append(operands)
         with _pycuda_stream(recording, stream) as captured:
             return original(copy, captured)
 
@@ -152,13 +157,13 @@ def _remembering(setter: Function, side: str) -> Function:
 
 def _not_recorded(name: str, original: Function, remedy: str, *, is_copy: bool = True) -> Function:
     def call(*arguments: Any, **named: Any) -> Any:
-        with _explained(name, remedy):
-            result = original(*arguments, **named)
-        # The driver lets it pass if the captured stream is non-blocking.
+        # The driver would run it at once, if the captured stream is non-blocking.
         has_stream = any(isinstance(each, drv.Stream) for each in (*arguments, *named.values()))
-        if is_copy and not has_stream and _native.own_recording():
-            warn_at_caller(f"{name} has run now, and is not recorded. {remedy}.", UserWarning)
-        return result
+        recording = _native.own_recording()
+        if is_copy and not has_stream and recording and not _native.is_blocking(recording.stream):
+            raise LogicError(f"{name} cannot be recorded in a graph. {remedy}.")
+        with _explained(name, remedy):
+            return original(*arguments, **named)
 
     return call
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -12,24 +10,31 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._device import NO_CONTEXT, require_driver
-from .._errors import LogicError, UnsupportedError, driver_error, warn_at_caller
+from .._errors import LogicError, UnsupportedError, driver_error
 from .._native import LEGACY_STREAM
 from .._pycuda import drv, is_installed
+from .._release import register_release_hooks
 from . import control_flow
 from .children import record_child
+from .libraries import Libraries
 from .recording import Recording
-from .structure import Edge, Node, Structure, fixed_parts, foreign_kernels, read_structure, to_dot
+from .streams import private_stream
+from .structure import Edge, Node, Structure, fixed_parts, read_structure, to_dot
 
 GRAPH_DRIVER = (11, 4)
 _SET_ARGUMENT_DRIVER = (12, 4)  # The first to tell where each parameter is.
-
-atexit.register(_native.stop_releasing)
-gc.callbacks.append(_native.on_collection)
 
 
 class _Captured(Recording):
     structure: Structure | None = None
     owner: weakref.ref[Graph]
+
+    def __init__(self, context: Any, given_stream: Any) -> None:
+        # The default stream cannot be captured. Beside a blocking one, any use of it is an error.
+        is_default = _native.stream_handle(given_stream) <= LEGACY_STREAM
+        stream = private_stream("capture", is_blocking=True) if is_default else given_stream
+        super().__init__(context, stream)
+        self.given_stream = given_stream
 
     @cached_property
     def fixed_parts(self) -> object:
@@ -41,6 +46,7 @@ class Graph:
 
     _executable: _native.Executable | None = None
     _recording: _Captured | None = None
+    _arguments: tuple[object, ...] = ()
     __del__ = _native.discard_graph
 
     if TYPE_CHECKING:
@@ -55,12 +61,15 @@ class Graph:
         """
         return _CaptureBlock(self._begin_update)
 
-    def while_(self, condition: Any, max_iterations: int) -> AbstractContextManager[None]:
+    def while_(
+        self, condition: Any, max_iterations: int
+    ) -> AbstractContextManager[control_flow.Loop]:
         """In this graph's capture: repeat the block on the GPU while `condition` is not zero.
 
         `condition` is a device array of one element, or a function that computes one, which is
         recorded before the loop and at the end of each iteration. The loop also ends, with no
-        error, after `max_iterations`.
+        error, after `max_iterations`. With ``as loop``, ``loop.iterations`` is a 0-d GPUArray with
+        the iterations of the loop's last run.
         """
         max_iterations = control_flow.check_iterations(max_iterations)
         return control_flow.loop(self._begin_body("while_()"), condition, max_iterations)
@@ -108,8 +117,12 @@ class Graph:
         return recording
 
     def _record_in(self, parent: Recording, stream_object: Any, stream: int) -> None:
-        parent.kept_alive.append(stream_object)  # So that no other stream gets its handle.
+        parent.keep(stream_object)  # So that no other stream gets its handle.
+        parent.arguments += self._arguments
         record_child(parent, stream, self._ready()[1])
+
+    def _require_live_memory(self) -> None:
+        self._ready()[1].require_live_memory()
 
     def _make_editor(self, node: Node) -> object:
         (executable, recording), handle = self._ready(), node._handle
@@ -121,7 +134,7 @@ class Graph:
         require_driver("set_argument()", _SET_ARGUMENT_DRIVER)
         self._require_own_context("set_argument()")
         if executable.was_updated_in_place:
-            _native.replace_recording(self, recording, recording.has_priorities, False)
+            _native.replace_recording(self, recording, self._arguments, False)
         kernel = _native.make_kernel_node(handle, launch.function, launch.format)
         return _native.make_editor(
             executable, recording, recording.edited.setdefault(handle, kernel)
@@ -135,14 +148,15 @@ class Graph:
                 "capture a new one"
             )
         self._require_own_context("Graph.update()")
-        return self, _Captured(before.context, before.stream_object, before.stream)
+        return self, _Captured(before.context, before.given_stream)
 
     def _adopt(self, recording: _Captured) -> None:
         in_place = self._recording is not None and (
             self._recording.fixed_parts == recording.fixed_parts
         )
+        arguments, recording.arguments = tuple(recording.arguments), []
         try:
-            _native.replace_recording(self, recording, recording.has_priorities, in_place)
+            _native.replace_recording(self, recording, arguments, in_place)
         except drv.LogicError as error:
             if not recording.condition_setters:
                 raise
@@ -175,11 +189,14 @@ Graph.launch = _native.launch_method(Graph)  # type: ignore[method-assign]
 
 
 class _CaptureBlock:
-    """The extension calls `start` before it begins the capture, and `finish` after it ends it."""
+    """The extension calls `start` before it begins the capture. Once it has ended the capture, it
+    calls `release_libraries`, and then `finish` or `explain`."""
 
     __enter__ = _native.enter_capture
     __exit__ = _native.exit_capture
     __del__ = _native.abandon_capture
+
+    _libraries: Libraries | None = None
 
     def __init__(self, begin: Callable[[], tuple[Graph, _Captured]]) -> None:
         self._begin = begin
@@ -187,16 +204,23 @@ class _CaptureBlock:
     def start(self) -> Recording:
         if _native.own_recording():
             raise LogicError("capture() cannot be nested: this thread is already capturing a graph")
-        self.graph, self._recording = self._begin()
-        self._recording.owner = weakref.ref(self.graph)
+        self.graph, self.recording = self._begin()
+        self.recording.owner = weakref.ref(self.graph)
         if not is_installed():
             raise LogicError("PyCUDA's own launches cannot be recorded: call pycuda_coop.install()")
-        return self._recording
+        self._libraries = Libraries()
+        self._libraries.enter(self.recording)
+        return self.recording
 
-    def finish(self, captured: _native.CapturedGraph | None, result: int) -> None:
-        graph, recording = self.graph, self._recording
-        del self.graph, self._recording
-        if captured is None:
+    def release_libraries(self) -> None:
+        if self._libraries:
+            self._libraries.leave()
+
+    def finish(self, result: int) -> None:
+        graph, recording, libraries = self.graph, self.recording, self._libraries
+        del self.graph, self.recording, self._libraries
+        assert libraries is not None
+        if not recording.graph:
             error = driver_error("cuStreamEndCapture", result)
             raise type(error)(f"{error}. No graph was made: {recording.cause_of(error)}.")
         if recording.unended_bodies:
@@ -204,19 +228,13 @@ class _CaptureBlock:
                 "No graph was made: a body of while_(), if_() or else_(), or a child graph, has "
                 "raised an error, or `with` is missing before one."
             )
-        recording.graph = captured
+        libraries.refuse_unrecorded_work()
+        libraries.keep_what_is_used(recording)
         graph._adopt(recording)
-        if foreign := foreign_kernels(recording):
-            warn_at_caller(
-                f'this graph has kernels of another library, such as "{foreign[0]}", and cannot '
-                "hold their memory. Keep all their arrays alive. Temporary ones, as in CuPy's "
-                "x * 2 + 1, are given to other arrays, which the graph then overwrites.",
-                UserWarning,
-            )
 
     def explain(self, error: Exception) -> None:
         """The block has raised `error`, and the driver has invalidated the capture."""
-        cause = self._recording.cause_of(error)
+        cause = self.recording.cause_of(error)
         if cause not in str(error):
             error.args = (f"{str(error).rstrip('.')}. No graph was made: {cause}.",)
 
@@ -224,7 +242,7 @@ class _CaptureBlock:
 def capture(stream: Any = None) -> _CaptureBlock:
     """Record the work that the block puts in `stream`, without running it, and give a `Graph`.
 
-    This thread's launches that name no stream are recorded too. `stream` defaults to a new one.
+    This thread's launches that name no stream are recorded too. `stream` defaults to one of ours.
     """
 
     def begin() -> tuple[Graph, _Captured]:
@@ -232,10 +250,9 @@ def capture(stream: Any = None) -> _CaptureBlock:
         if context is None:
             raise LogicError(f"capture(): {NO_CONTEXT}.")
         require_driver("capture()", GRAPH_DRIVER)
-        # The default stream cannot be captured. Beside a blocking one, any use of it is an error.
-        captured = stream if _native.stream_handle(stream) > LEGACY_STREAM else drv.Stream()
+        register_release_hooks()
         graph = Graph()
         graph._executable = _native.Executable(context)
-        return graph, _Captured(context, captured, _native.stream_handle(captured))
+        return graph, _Captured(context, stream)
 
     return _CaptureBlock(begin)

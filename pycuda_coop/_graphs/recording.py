@@ -1,23 +1,24 @@
-"""What a stream capture has seen."""
+"""What a stream capture has seen. The base class, in src/cpp/graphs/recording.hpp, owns memory."""
 
 from __future__ import annotations
 
-import importlib
-import numbers
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
+import itertools
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import _native
 from .._config import Description, LaunchConfig, described
 from .._cuda import Result
+from .._errors import LogicError
+from .owners import is_freed, memory_owners, watch_for_free
 
 
 class CapturedLaunch(NamedTuple):
     function: Any
     config: LaunchConfig
     format: object  # None for a direct call.
+    owners: list[list[object]]  # Of each argument's memory.
 
 
 class Body(NamedTuple):
@@ -32,40 +33,65 @@ class Branch(NamedTuple):
     value: Any  # Device memory with the value that it read.
 
 
-@dataclass(eq=False)
-class Recording:
-    context: Any
-    stream_object: Any
-    stream: int
-    graph: _native.CapturedGraph = field(init=False)  # Set once the capture has ended well.
-    has_priorities: bool = False
-    is_device_updatable: bool = False
+class Recording(_native.Recording):
+    def __init__(self, context: Any, stream_object: Any) -> None:
+        super().__init__(context, _native.stream_handle(stream_object))
+        self.stream_object = stream_object
 
-    # By node, also of those in bodies. The extension fills in the first two.
-    launches: dict[int, CapturedLaunch] = field(default_factory=dict)
-    device_handles: dict[int, int] = field(default_factory=dict)
-    bodies: dict[int, Body] = field(default_factory=dict)
-    edited: dict[int, _native.KernelNode] = field(default_factory=dict)
-    # Our kernels that set a condition, and the conditional node that follows each, if any.
-    condition_setters: dict[int, int | None] = field(default_factory=dict)
+        # By node, also of those in bodies.
+        self.bodies: dict[int, Body] = {}
+        self.edited: dict[int, _native.KernelNode] = {}
+        # Our kernels that set a condition, and the conditional node that follows each, if any.
+        self.condition_setters: dict[int, int | None] = {}
 
-    kept_alive: list[object] = field(default_factory=list)
-    workspaces: list[object] = field(default_factory=list)  # The extension adds them.
-    # By the id of each object that is held: how many launches came before its last use.
-    last_uses: dict[int, int] = field(default_factory=dict)
+        # The Graph takes these over. There the collector sees them, so a GPUArray may refer to its
+        # own graph.
+        self.arguments: list[object] = []
+        # By id: the owners of memory that set_argument() cannot replace.
+        self.fixed_owners: dict[int, object] = {}
+        self._uploads: list[tuple[np.ndarray[Any, Any], int]] = []  # With a hash of the contents.
 
-    unended_bodies: int = 0
-    last_branch: Branch | None = None
-    failure: str | None = None  # Why the driver has invalidated the capture, if we saw it.
+        self.unended_bodies = 0
+        self.last_branch: Branch | None = None
+        self.failure: str | None = None  # Why the driver has invalidated the capture, if we saw it.
 
     def hold(self, *arguments: object) -> None:
-        for owner in memory_owners(*arguments):
-            if id(owner) not in self.last_uses:
-                # If the graph dies in a cycle, the collector first runs the finalizers and weak
-                # references of all that it sees. That would unload a Function's module, and free
-                # some libraries' arrays.
-                self.kept_alive.append(_native.Pin(owner))
-            self.last_uses[id(owner)] = len(self.launches)
+        self.fixed_owners.update((id(owner), owner) for owner in self.keep_owners_of(*arguments))
+
+    def keep_owners_of(self, *arguments: object) -> list[object]:
+        owners = list(memory_owners(*arguments))
+        for owner in owners:
+            self.keep(owner)
+            watch_for_free(owner)
+        return owners
+
+    def owners_in_use(self) -> list[object]:
+        owners = list(self.fixed_owners.values())
+        for node, launch in self.launches.items():
+            replaced = self.edited[node].held_arguments() if node in self.edited else {}
+            current = dict(enumerate(launch.owners)) | {
+                i: pin.object for i, pin in replaced.items()
+            }
+            owners += itertools.chain(*current.values())
+        return owners
+
+    def require_live_memory(self) -> None:
+        if any(map(is_freed, self.owners_in_use())):
+            raise LogicError(
+                "Graph.launch(): this graph uses memory on which free() has been called. Give its "
+                "kernels other memory with set_argument(), or capture it again."
+            )
+
+    def note_upload(self, source: Any) -> None:
+        """A recorded upload reads its host memory when the graph runs, not now."""
+        array = source if isinstance(source, np.ndarray) else np.asarray(memoryview(source))
+        for earlier, contents in self._uploads:
+            if np.may_share_memory(earlier, array) and hash(earlier.tobytes()) != contents:
+                raise LogicError(
+                    "this host array was refilled after an earlier upload of it was recorded, so "
+                    "both uploads would send its last contents. Use one host array for each."
+                )
+        self._uploads.append((array, hash(array.tobytes())))
 
     def cause_of(self, error: Exception) -> str:
         """Why the driver has failed the capture."""
@@ -77,29 +103,6 @@ class Recording:
         if self.bodies:
             causes += "an event or a fork was used across the start or end of a body, "
         return causes + "or another thread used the default stream"
-
-
-@cache
-def gpu_array_class() -> Any:
-    return importlib.import_module("pycuda.gpuarray").GPUArray
-
-
-def memory_owners(*arguments: Any) -> Iterator[object]:
-    """What keeps the arguments' memory alive now. An array may be given other memory later."""
-    for argument in arguments:
-        owners, array = [], argument
-        while isinstance(array, gpu_array_class()) and "gpudata" in vars(array):
-            owners.append(vars(array)["gpudata"])
-            array = array.base
-        owners += array, getattr(array, "gpudata", None)
-        yield from (each for each in owners if not isinstance(each, _HOLD_NOTHING))
-
-
-_HOLD_NOTHING = (type(None), int, float, numbers.Number)
-
-
-def pin_argument(argument: object, others: list[object]) -> _native.Pin:
-    return _native.Pin([argument, *memory_owners(argument, *others)])
 
 
 def _read_gpudata(array: Any) -> object:
@@ -126,9 +129,10 @@ def expect_launch(
     arguments: tuple[Any, ...],
     others: list[Any],
 ) -> CapturedLaunch:
+    """`others` has the arrays inside dicts and tuples, and what their libraries have exported."""
     config = described(launch)
-    recording.hold(*arguments, *others)
-    recording.kept_alive.append((config, arguments))
+    recording.hold(*others)
+    recording.arguments.append((config, arguments))
     recording.has_priorities |= config.priority is not None
     recording.is_device_updatable |= bool(config.device_updatable_kernel_node)
-    return CapturedLaunch(function, config, format)
+    return CapturedLaunch(function, config, format, list(map(recording.keep_owners_of, arguments)))

@@ -82,7 +82,7 @@ class Structure(NamedTuple):
 
 def read_structure(graph: object, recording: Recording) -> Structure:
     edges: list[Edge] = []
-    nodes = _read_nodes(recording.graph.handle, weakref.ref(graph), recording, edges)
+    nodes = _read_nodes(recording.graph, weakref.ref(graph), recording, edges)
     return Structure(nodes, tuple(edges))
 
 
@@ -110,17 +110,6 @@ def _read_nodes(
     return tuple(nodes.values())
 
 
-def foreign_kernels(recording: Recording) -> list[str]:
-    """The names of those that were not launched through PyCUDA. A child has reported its own."""
-    bodies = [body.graph for body in recording.bodies.values() if body.name != "graph"]
-    return [
-        display_name(_native.kernel_node(node)[0])
-        for graph in (recording.graph.handle, *bodies)
-        for node, kind in _native.graph_nodes(graph)
-        if kind == NodeType.KERNEL and node not in recording.launches
-    ]
-
-
 def fixed_parts(recording: Recording) -> object:
     """What must stay the same in an update in place.
 
@@ -128,9 +117,9 @@ def fixed_parts(recording: Recording) -> object:
     """
     if recording.bodies:
         return object()  # Equal to nothing.
-    nodes = _native.graph_nodes(recording.graph.handle)
+    nodes = _native.graph_nodes(recording.graph)
     numbers = {handle: number for number, (handle, _) in enumerate(nodes)}
-    edges = _native.graph_edges(recording.graph.handle)
+    edges = _native.graph_edges(recording.graph)
     return (
         [
             _native.node_attributes(handle) if kind == NodeType.KERNEL else kind

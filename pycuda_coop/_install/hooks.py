@@ -28,12 +28,8 @@ from .._errors import (
     driver_error,
 )
 from .._format import format_layout
-from .._graphs.recording import (
-    expect_launch,
-    gpu_array_class,
-    pin_argument,
-    recorded_gpudata,
-)
+from .._graphs.owners import gpu_array_class, pin_argument, pycuda_owners
+from .._graphs.recording import expect_launch, recorded_gpudata
 from .._grid.failures import foreign_stop_error
 from .._grid.interrupts import catch_interrupts, main_thread_ident
 from .._limits.explain import (

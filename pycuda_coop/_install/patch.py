@@ -15,7 +15,7 @@ from .._cuda import DeviceAttribute, FunctionAttribute
 from .._device import CLUSTER_DRIVER, FIRST_DRIVER, Version, driver_version
 from .._errors import FormatError, UnsupportedError, warn_at_caller
 from .._format import format_layout
-from .._graphs import copies
+from .._graphs import copies, owners
 from .._grid.interrupts import leave_interrupts
 from .._limits import occupancy
 from .._pycuda import UNDO, VERSION, drv, is_installed
@@ -66,6 +66,7 @@ def install() -> None:
     changes = [
         *_added_constants(),
         *copies.interceptions(),
+        *owners.watching_frees(),
         *((function_class, name, value) for name, value in _function_members().items()),
         (drv.Context, "set_cache_config", staticmethod(_resizing(drv.Context.set_cache_config))),
         (drv.Context, "detach", _releasing_first(drv.Context.detach)),

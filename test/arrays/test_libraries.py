@@ -162,9 +162,9 @@ def test_dlpack_array_beside_a_current_stream(recorder, current):
 
 
 @each_with_streams
-def test_another_stream_is_ordered_as_the_array_interface_asks(recorder, current, kind):
+def test_another_stream_is_ordered_both_ways(recorder, current, kind):
     small("store")(kind(floats()), SEVEN, block=1, stream=drv.Stream(1))
-    assert len(steps(recorder)) == (1 if kind in (Tensor, OldTensor) else 5)
+    assert len(steps(recorder)) == 5
 
 
 @each_with_streams
@@ -188,10 +188,11 @@ def test_another_librarys_capture(recorder, current, kind, stream):
 def test_no_wait_leaves_a_capture(recorder, current):
     kernel, outside = small("store"), drv.Stream(1)
     with foreign_capture(current) as counts:
-        kernel(CuPyArray(floats()), SEVEN, block=1, stream=outside)
+        with pytest.raises(drv.LogicError, match="not be recorded"):
+            kernel(CuPyArray(floats()), SEVEN, block=1, stream=outside)
         with pytest.raises(drv.LogicError, match="time_kernel=True cannot be recorded"):
             kernel(CuPyArray(floats()), SEVEN, block=1, time_kernel=True)
-    assert (counts, steps(recorder)) == ([0], [("cuLaunchKernel", outside.handle)])
+    assert (counts, steps(recorder)) == ([0], [])
 
 
 @pytest.mark.parametrize("stream", [None, "current"])
@@ -293,3 +294,81 @@ def test_jax_array_in_a_capture():
     assert buffer() is not None
     del graph
     assert buffer() is None
+
+
+def test_one_event_orders_every_launch(recorder, current):
+    kernel, x = small("store"), Tensor(floats())
+    kernel(x, SEVEN, block=1)
+    recorder.take_calls()
+    kernel(x, SEVEN, block=1)
+    assert "cuEventCreate" not in recorder.take_calls()
+
+
+@pytest.mark.parametrize("kind", [Tensor, OldTensor])
+@pytest.mark.parametrize("form", FORMS)
+def test_tensor_for_a_pointer_that_is_not_const_is_modified(kind, form):
+    tensor = kind(floats())
+    call(ECHOES["const float *"], form, None, tensor, format="PP")
+    small("store")(tensor, SEVEN, block=1)
+    assert tensor.version == 0
+    call(ECHOES["float *"], form, None, tensor, format="PP")
+    assert tensor.version == 1
+
+
+def test_each_launch_of_a_graph_modifies_its_tensors():
+    first, second = Tensor(floats()), Tensor(floats())
+    with capture() as graph:
+        ECHOES["float *"](None, first, block=1)
+    with capture() as parent:
+        graph.launch()
+    graph.launch()
+    graph.nodes[0].set_argument(1, second)
+    graph.launch()
+    assert (first.version, second.version) == (1, 1)
+    parent.launch()
+    assert (first.version, second.version) == (2, 1)
+
+
+@each_with_streams
+@pytest.mark.parametrize("way", ["captured", "set", "child"])
+def test_graph_is_ordered_with_the_stream_that_is_current_at_its_launch(recorder, kind, way):
+    array, theirs, ours = kind(floats()), drv.Stream(1), drv.Stream(1)
+    with capture() as graph:
+        small("store")(drv.mem_alloc(4) if way == "set" else array, SEVEN, block=1)
+    if way == "set":
+        graph.nodes[0].set_argument(0, array)
+    if way == "child":
+        child = graph
+        with capture() as graph:
+            child.launch()
+    with stand_ins.in_stream(theirs.handle):
+        with recorder.busy(theirs) as hold:
+            graph.launch(ours)
+            assert recorder.take_launch().behind == [hold]
+        with recorder.busy(ours):
+            graph.launch(ours)
+            assert not theirs.is_done()
+
+
+def test_graph_is_ordered_with_the_stream_of_an_array_interface(recorder):
+    theirs = drv.Stream(1)
+    with capture() as graph:
+        small("store")(interface_array(theirs.handle), SEVEN, block=1)
+    with recorder.busy(theirs) as hold:
+        graph.launch()
+        assert recorder.take_launch().behind == [hold]
+
+
+def test_graph_asks_a_producer_of_dlpack_to_order_it():
+    array, ours = DLPackArray(), drv.Stream(1)
+    with capture() as graph:
+        small("store")(array, SEVEN, block=1)
+    graph.launch(ours)
+    assert array.streams == [-1, ours.handle]
+
+
+def test_graph_is_not_launched_beside_its_arrays_capture(current):
+    with capture(current) as graph:
+        small("store")(Tensor(floats()), SEVEN, block=1)
+    with foreign_capture(current), pytest.raises(drv.LogicError, match="its arrays' stream"):
+        graph.launch()

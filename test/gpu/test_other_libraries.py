@@ -117,8 +117,7 @@ def test_graph_with_another_librarys_kernel():
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.ones(1, cupy.int32)
         x *= 3
-        warns = pytest.warns(UserWarning, match="another library")
-        with warns, capture(stream) as graph:
+        with capture(stream) as graph:
             small("add")(x, FIVE, block=1)
             x *= 3
         graph.launch(stream)
@@ -383,12 +382,3 @@ def test_condition_of_another_library(library):
     _others = [module.zeros(1, dtype=module.bool, **on_gpu) for _ in range(8)]
     graph.launch()
     assert count.get()[0] == 15
-
-
-def test_cupy_arithmetic_in_a_capture_warns():
-    cupy = pytest.importorskip("cupy")
-    with cupy.cuda.Stream() as stream:
-        x = cupy.ones(8) * 2 + 1
-        with pytest.warns(UserWarning, match='such as "cupy_multiply'), capture(stream) as graph:
-            x * 2 + 1
-    assert len(graph.nodes) == 2

@@ -81,11 +81,11 @@ def test_parent_holds_the_childs_arguments(is_set_later):
     assert memory() is None
 
 
-def test_launch_in_an_unrelated_stream_warns():
+def test_launch_in_an_unrelated_stream_is_refused():
     child, other = storing(1, gpuarray.empty(1, np.int32)), drv.Stream()
-    with capture() as graph, pytest.warns(UserWarning, match="not recorded") as caught:
+    with capture() as graph, pytest.raises(drv.LogicError, match="not be recorded"):
         child.launch(other)
-    assert (graph.nodes, caught[0].filename) == ((), __file__)
+    assert graph.nodes == ()
 
 
 def test_what_cannot_be_a_child():

@@ -110,28 +110,6 @@ def test_graph_holds_its_conditions():
     assert memory() is None
 
 
-def test_condition_that_the_body_cannot_change_warns(flag):
-    with pytest.warns(UserWarning, match="pass a function") as caught:  # noqa: SIM117
-        with capture() as graph, graph.while_(flag > 0, 5):
-            small("add")(flag, np.int32(-1), block=1)
-    assert caught[0].filename == __file__
-
-
-@pytest.mark.parametrize("is_swap", [False, True])
-def test_rebinding_an_array_that_the_body_reads_warns(is_swap):
-    r, spare = gpuarray.empty(1, np.float32), gpuarray.empty(1, np.float32)
-
-    def block():
-        nonlocal r, spare
-        with capture() as graph, graph.while_(lambda: r > 0, 5):
-            spare[:] = r
-            r, spare = (spare, r) if is_swap else (r * 0.5, spare)
-
-    with pytest.warns(UserWarning, match=r"binds `r` to another array.*r\[\.\.\.\] =") as caught:
-        block()
-    assert caught[0].filename == __file__
-
-
 def test_harmless_rebinding_is_silent():
     r, norm = gpuarray.empty(4, np.float32), gpuarray.empty(1, np.float32)
     with capture() as graph, graph.while_(lambda: norm > r[0], 5):

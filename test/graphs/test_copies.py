@@ -127,9 +127,9 @@ def test_upload_by_another_thread_holds_its_source():
     assert (len(graph.nodes), reference() is None) == (1, False)
 
 
-def test_peer_copy_beside_a_non_blocking_capture_warns():
+def test_peer_copy_beside_a_non_blocking_capture_is_refused():
     (_, x), (_, y) = numbered(8), numbered(8)
-    with capture(drv.Stream(1)), pytest.warns(UserWarning, match="memcpy_peer_async has run now"):
+    with capture(drv.Stream(1)), pytest.raises(drv.LogicError, match="memcpy_peer_async cannot"):
         drv.memcpy_peer_async(y.gpudata, x.gpudata, 64, *[drv.Context.get_current()] * 2)
 
 
@@ -206,21 +206,20 @@ def test_copy_in_another_librarys_stream():
     np.testing.assert_array_equal(last.get(), host)
 
 
-def test_copy_in_an_unrelated_stream_warns():
-    (host, x), y, other = numbered(8), gpuarray.to_gpu(np.zeros(8)), drv.Stream()
-    with capture() as graph, pytest.warns(UserWarning, match="runs now") as caught:
+def test_copy_in_an_unrelated_stream_is_refused():
+    (_, x), y, other = numbered(8), gpuarray.to_gpu(np.zeros(8)), drv.Stream()
+    with capture() as graph, pytest.raises(drv.LogicError, match="would run now"):
         drv.memcpy_dtod_async(y.gpudata, x.gpudata, 64, other)
-    assert (graph.nodes, caught[0].filename) == ((), __file__)
-    np.testing.assert_array_equal(y.get(), host)
+    assert graph.nodes == ()
+    np.testing.assert_array_equal(y.get(), 0)
 
 
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[:, 1:3]], ids=["whole", "2-D"])
-def test_host_copy_beside_a_non_blocking_capture_warns(part):
-    host, x = numbered(2, 4)
-    with capture(drv.Stream(1)) as graph, pytest.warns(UserWarning, match="get_async") as caught:
-        result = x[part].get()
-    assert (graph.nodes, caught[0].filename) == ((), __file__)
-    np.testing.assert_array_equal(result, host[part])
+def test_host_copy_beside_a_non_blocking_capture_is_refused(part):
+    _, x = numbered(2, 4)
+    with capture(drv.Stream(1)) as graph, pytest.raises(drv.LogicError, match="get_async"):
+        x[part].get()
+    assert graph.nodes == ()
 
 
 def test_pitched_download_fails_by_name():

@@ -250,11 +250,11 @@ def test_swallowed_failure_spoils_the_graph():
         x.get()
 
 
-def test_launch_in_an_unrelated_stream_warns():
+def test_launch_in_an_unrelated_stream_is_refused():
     kernel, other = small("nothing"), drv.Stream()
-    with capture() as graph, pytest.warns(UserWarning, match="not recorded") as caught:
+    with capture() as graph, pytest.raises(drv.LogicError, match="not be recorded"):
         kernel(block=1, stream=other)
-    assert (graph.nodes, caught[0].filename) == ((), __file__)
+    assert graph.nodes == ()
 
 
 def test_other_threads_are_not_recorded():
@@ -307,12 +307,11 @@ def test_a_copy_in_another_thread_is_named_as_the_cause():
         assert re.search(cause, errors.pop())
 
 
-def test_kernels_of_another_library_give_a_warning():
+def test_kernel_of_another_library():
     kernel, stream = small("nothing"), drv.Stream()
-    with pytest.warns(UserWarning, match='another library, such as "nothing"') as caught:  # noqa: SIM117
-        with capture(stream), pycuda_alone():
-            kernel(block=(1, 1, 1), stream=stream)
-    assert caught[0].filename == __file__
+    with capture(stream) as graph, pycuda_alone():
+        kernel(block=(1, 1, 1), stream=stream)
+    assert [node.name for node in graph.nodes] == ["nothing"]
 
 
 def test_launch_takes_only_a_stream():

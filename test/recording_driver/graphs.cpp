@@ -184,6 +184,19 @@ API(cuGraphKernelNodeGetParams, Node* node, CUDA_KERNEL_NODE_PARAMS_v1* result) 
   return CUDA_SUCCESS;
 }
 
+API(cuGraphMemcpyNodeGetParams, Node* node, CUDA_MEMCPY3D* result) {
+  ENTER;
+  result->dstDevice = reinterpret_cast<CUdeviceptr>(node->operands[0]);
+  result->srcDevice = reinterpret_cast<CUdeviceptr>(node->operands[1]);
+  return CUDA_SUCCESS;
+}
+
+API(cuGraphMemsetNodeGetParams, Node* node, CUDA_MEMSET_NODE_PARAMS* result) {
+  ENTER;
+  result->dst = reinterpret_cast<CUdeviceptr>(node->operands[0]);
+  return CUDA_SUCCESS;
+}
+
 API(cuGraphKernelNodeSetParams, Node* node, const CUDA_KERNEL_NODE_PARAMS_v1* given) {
   ENTER;
   return set_parameters(*node, *given);

@@ -32,8 +32,9 @@ std::optional<unsigned char> library_number(PyObject* description) {
   Library library{borrow(description)};
   PyObject* exchange = nullptr;
   PyObject* stream = nullptr;
-  if (PyArg_ParseTuple(description, "OOOOO", &exchange, &stream, &library.stream_in_python,
-                       &library.is_conjugate, &library.is_negative) == 0) {
+  if (PyArg_ParseTuple(description, "OOOOOO", &exchange, &stream, &library.stream_in_python,
+                       &library.is_conjugate, &library.is_negative,
+                       &library.increment_versions) == 0) {
     throw_pending();
   }
   library.exchange = exchange_in(exchange);
@@ -75,9 +76,18 @@ TypeInfo learn_type(PyTypeObject* type) {
 
 const Library& library_of(TypeInfo type) { return libraries.value[type.library]; }
 
-CUstream Library::current_stream(PyObject* array) const {
+void Library::mark_written(const Ref& tuple_of_tensors) const {
+  const Ref result(PyObject_CallOneArg(increment_versions, tuple_of_tensors.get()));
+}
+
+CUstream Library::current_stream(int device) const {
+  if (exchange != nullptr) {
+    void* stream = nullptr;
+    if (exchange->current_work_stream(kDLCUDA, device, &stream) != 0) throw_pending();
+    return static_cast<CUstream>(stream);
+  }
   if (stream_in_c == nullptr) {
-    const Ref handle = call_hook(stream_in_python, "(O)", array);
+    const Ref handle = call_hook(stream_in_python, "(i)", device);
     return from_handle<CUstream>(static_cast<Handle>(index_value(handle.get())));
   }
   const intptr_t handle = stream_in_c();

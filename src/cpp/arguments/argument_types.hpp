@@ -34,8 +34,11 @@ struct Library {
   PyObject* stream_in_python = nullptr;
   PyObject* is_conjugate = nullptr;
   PyObject* is_negative = nullptr;
+  PyObject* increment_versions = nullptr;
 
-  CUstream current_stream(PyObject* array) const;
+  CUstream current_stream(int device) const;
+  bool tracks_writes() const { return increment_versions != Py_None; }
+  void mark_written(const Ref& tuple_of_tensors) const;
 };
 
 // A call asks for a library's current stream once, not for each array.
@@ -43,7 +46,18 @@ struct KnownStream {
   const Library* library = nullptr;
   int device = 0;
   CUstream stream = nullptr;
+
+  CUstream of(const Library& asked, int asked_device) {
+    if (library != &asked || device != asked_device) {
+      *this = {&asked, asked_device, asked.current_stream(asked_device)};
+    }
+    return stream;
+  }
 };
+
+inline bool has_library(Kind kind) {
+  return kind == Kind::exchanged_array || kind == Kind::old_tensor || kind == Kind::cupy_array;
+}
 
 const Library& library_of(TypeInfo type);
 

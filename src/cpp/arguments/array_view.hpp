@@ -21,7 +21,7 @@ struct ArrayView {
   CUdeviceptr address = 0;
   Ref owner;                       // Keeps the memory alive, where the array alone may not.
   std::optional<CUstream> stream;  // Its library's current stream.
-  bool orders_any_stream = true;   // Or only a launch that names no stream.
+  bool can_make_wait = false;      // Its producer orders the stream that it is given.
   bool has_waited = false;         // It has made Reading::stream wait for its work.
   bool must_be_held = false;       // Its library reuses dropped memory without waiting.
 

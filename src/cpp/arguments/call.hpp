@@ -1,6 +1,8 @@
 // One launch, from the caller's arguments to the driver. It lives on the stack.
 #pragma once
 
+#include <vector>
+
 #include "arguments/argument_types.hpp"
 #include "arguments/kernel.hpp"
 #include "arguments/request.hpp"
@@ -32,7 +34,27 @@ class NestingGuard {
 struct ArrayStream {
   CUstream handle;  // Null for the legacy stream.
   bool is_current;  // For an array's library. Or else an array has only made it wait.
-  bool orders_any_stream;
+};
+
+// What a graph asks for its arrays' stream at each launch: a library, or else one of the arrays.
+struct StreamSource {
+  const Library* library = nullptr;
+  int device = 0;
+  Ref array{};
+  std::optional<CUstream> named_stream{};
+
+  // One array stands for all of its type that name the same stream.
+  bool operator==(const StreamSource& other) const {
+    return library == other.library && device == other.device &&
+           named_stream == other.named_stream &&
+           (!array || Py_TYPE(array.get()) == Py_TYPE(other.array.get()));
+  }
+};
+
+// A PyTorch tensor that is passed for a pointer that is not const.
+struct WrittenTensor {
+  size_t parameter;
+  PyObject* tensor;  // The call's arguments or its owners keep it.
 };
 
 struct Call {
@@ -63,6 +85,9 @@ struct Call {
   Ref held;      // Owners that must outlive the kernel.
   int64_t held_bytes = 0;
   boost::container::small_vector<ArrayStream, 2> array_streams;
+  std::vector<StreamSource> stream_sources;  // Only in our own capture.
+  boost::container::small_vector<WrittenTensor, 8> written;
+  const Library* marking_library = nullptr;
 
   KnownStream known_stream;
 

@@ -61,7 +61,9 @@ std::string symbol_of(PyObject* function, CUfunction handle) {
   auto kernel = std::make_unique<Kernel>();
   kernel->owner = Ref(PyWeakref_NewRef(function, nullptr));
   kernel->handle = function_handle(function);
-  kernel->name = call_hook(hooks.display_name, "(y)", symbol_of(function, kernel->handle).c_str());
+  const std::string symbol = symbol_of(function, kernel->handle);
+  kernel->name = call_hook(hooks.display_name, "(y)", symbol.c_str());
+  kernel->takes_host_seed = symbol == "md5_rng_float" || symbol == "md5_rng_int";
   read_parameters(*kernel);
   const Ref capsule(PyCapsule_New(kernel.get(), nullptr, destroy_kernel));
   std::ignore = kernel.release();

@@ -47,6 +47,7 @@ struct Kernel {
   bool layout_known = false;
   bool warned_of_missing_values = false;
   bool takes_large_arguments = false;
+  bool takes_host_seed = false;  // It is the kernel of pycuda.curandom.rand().
   std::optional<bool> requires_cooperative;
   size_t parameter_bytes = 0;
   std::vector<Span> parameters;

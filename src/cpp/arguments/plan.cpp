@@ -42,6 +42,7 @@ Plan::Plan(const ValueKind& for_kind, PyObject* given_verdict)
       break;
     case Action::StoreAddress:
       misalignment = number_in<uint64_t>(fields.attr("alignment")) - 1;
+      may_write = number_in<int>(fields.attr("may_write")) != 0;
       shape = attribute(given_verdict, COOP_NAME("shape"));
       if (shape.get() == Py_None) shape.reset();
       break;

@@ -42,6 +42,7 @@ struct Plan {
   double limit = 0;
   uint64_t misalignment = 0;  // The bits that an address must not have.
   Ref shape;
+  bool may_write = false;
   size_t repeats = 1;
   Ref function;
 };

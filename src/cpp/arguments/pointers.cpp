@@ -15,15 +15,23 @@ namespace {
   }
 }
 
-void note_stream(Call& call, CUstream stream, bool is_current, bool orders_any_stream) {
+void note_stream(Call& call, CUstream stream, bool is_current) {
   if (is_legacy(stream)) stream = nullptr;
   for (ArrayStream& known : call.array_streams) {
     if (known.handle != stream) continue;
     known.is_current |= is_current;
-    known.orders_any_stream |= orders_any_stream;
     return;
   }
-  call.array_streams.push_back({stream, is_current, orders_any_stream});
+  call.array_streams.push_back({stream, is_current});
+}
+
+[[gnu::noinline]] void note_stream_source(Call& call, PyObject* array, TypeInfo type,
+                                          const ArrayView& view) {
+  if (has_library(type.kind)) {
+    call.stream_sources.push_back({&library_of(type), call.known_stream.device});
+  } else if (view.stream || view.can_make_wait) {
+    call.stream_sources.push_back({nullptr, 0, borrow(array), view.stream});
+  }
 }
 
 // A capture cannot wait for a stream outside it.
@@ -51,9 +59,10 @@ bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, b
   }
 
   if (type.kind == Kind::gpu_array) return true;
-  if (view.stream) note_stream(call, *view.stream, true, view.orders_any_stream);
+  if (call.recording) note_stream_source(call, object, type, view);
+  if (view.stream) note_stream(call, *view.stream, true);
   // The launch may yet go into another array's stream.
-  if (view.has_waited) note_stream(call, call.stream, false, true);
+  if (view.has_waited) note_stream(call, call.stream, false);
   if (view.owner) append_to(view.must_be_held ? call.held : call.owners, view.owner.get());
   if (view.must_be_held) call.held_bytes += view.bytes;
   return true;

@@ -42,9 +42,7 @@ void read_cupy(PyObject* array, const Library& library, const Reading& reading, 
   } get;
   const Ref data = get.data.from(array);
   view.address = static_cast<CUdeviceptr>(index_value(get.ptr.from(data.get()).get()));
-  KnownStream& known = reading.known_stream;
-  if (known.library != &library) known = {&library, 0, library.current_stream(array)};
-  view.stream = known.stream;
+  view.stream = reading.known_stream.of(library, 0);  // CuPy answers for its current device.
   if (reading.detail == Detail::address) return;
   view.dtype = get.dtype.from(array);
   view.device = static_cast<int>(index_value(get.device_id.from(data.get()).get()));

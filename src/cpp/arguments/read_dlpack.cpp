@@ -1,4 +1,6 @@
 // The consumer's side of DLPack.
+#include <algorithm>
+
 #include "arguments/array_view.hpp"
 #include "arguments/jax_export.hpp"
 
@@ -113,17 +115,7 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   check_device(array, tensor.device.device_type);
   read_tensor(tensor, reading, view);
 
-  KnownStream& known = reading.known_stream;
-  if (const DLDevice device = tensor.device;
-      known.library != &library || known.device != device.device_id) {
-    void* stream = nullptr;
-    if (exchange.current_work_stream(device.device_type, device.device_id, &stream) != 0)
-      throw_pending();
-    known = {&library, device.device_id, static_cast<CUstream>(stream)};
-  }
-  view.stream = known.stream;
-  // PyTorch's array interface names no stream, so programs that give stream= do their own ordering.
-  view.orders_any_stream = library.is_negative == Py_None;
+  view.stream = reading.known_stream.of(library, tensor.device.device_id);
   view.has_pending_view =
       reading.detail == Detail::checks &&
       ((may_be_negated(tensor, view) && says_yes(library.is_negative, array)) ||
@@ -136,9 +128,9 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   Ref plain(PyObject_CallMethod(tensor, "detach", nullptr));
   const bool is_conjugate = says_yes(library.is_conjugate, tensor);
   if (is_conjugate) plain = Ref(PyObject_CallMethod(plain.get(), "conj", nullptr));
-  read_dlpack(plain.get(), {reading.detail, std::nullopt, reading.known_stream}, view);
-  view.stream = library.current_stream(tensor);
-  view.orders_any_stream = false;
+  read_dlpack(plain.get(),
+              {std::max(reading.detail, Detail::checks), std::nullopt, reading.known_stream}, view);
+  view.stream = reading.known_stream.of(library, view.device);
   view.has_pending_view = is_conjugate || says_yes(library.is_negative, tensor);
 }
 
@@ -164,6 +156,7 @@ bool read_dlpack(PyObject* object, const Reading& reading, ArrayView& view) {
   // Left unconsumed, so that its own destructor releases the tensor once we drop it.
   view.owner = export_capsule(method.get(), reading.stream);
   view.has_waited = reading.stream.has_value();
+  view.can_make_wait = true;
   read_tensor(tensor_in(view.owner.get(), view), reading, view);
   return true;
 }

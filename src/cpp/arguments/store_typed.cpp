@@ -109,6 +109,12 @@ bool may_have_no_memory(const ArrayView& array) {
          PyObject_RichCompareBool(own.get(), shape.get(), Py_EQ) == 1;
 }
 
+void note_write(const Target& target, const Given& given) {
+  if (!has_library(given.type.kind) || !library_of(given.type).tracks_writes()) return;
+  target.call.marking_library = &library_of(given.type);
+  target.call.written.push_back({target.parameter(), given.value});
+}
+
 bool store_address(const Target& target, const Plan& plan, const Given& given, bool is_new_plan) {
   const ArrayView& array = *given.array;
   if (!is_new_plan && ((array.address & plan.misalignment) != 0 || may_have_no_memory(array) ||
@@ -116,6 +122,7 @@ bool store_address(const Target& target, const Plan& plan, const Given& given, b
     return false;
   }
   std::memcpy(target.bytes, &array.address, sizeof array.address);
+  if (plan.may_write) note_write(target, given);
   return true;
 }
 
@@ -233,7 +240,7 @@ bool store_array(const Target& target, PyObject* value, TypeInfo type) {
     read_argument(call, value, type, Detail::checks, is_pointer, array);
   }
   // The dict that it came from may change.
-  if (target.whole != nullptr) append_to(call.owners, value);
+  if (target.whole != nullptr || target.simplified != 0) append_to(call.owners, value);
   store_given(
       target,
       {value, type, {Py_TYPE(value), array.dtype.get(), facts_key(array, is_checked)}, &array});

@@ -22,6 +22,12 @@ CUcontext context_of(CUstream stream) {
   return context;
 }
 
+CUcontext current_context_handle() {
+  CUcontext context = nullptr;
+  COOP_CHECKED(cuCtxGetCurrent, &context);
+  return context;
+}
+
 bool is_blocking(CUstream stream) {
   unsigned flags = CU_STREAM_DEFAULT;
   if (!is_default(stream)) COOP_CHECKED(cuStreamGetFlags, stream, &flags);

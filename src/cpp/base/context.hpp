@@ -1,12 +1,17 @@
 // The context of a driver object that we own. It may be detached before that object is dropped.
 #pragma once
 
+#include <utility>
+
 #include "base/driver.hpp"
+#include "base/threads.hpp"
 
 namespace coop {
 
 // Null for a default stream, whose context is the current one.
 CUcontext context_of(CUstream stream);
+
+CUcontext current_context_handle();
 
 // Whether `stream` and the legacy stream wait for each other.
 bool is_blocking(CUstream stream);
@@ -59,6 +64,14 @@ class Owned {
   }
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
+
+  // For an object whose destruction waits for the device.
+  void destroy_without_gil() {
+    Pointer dying = std::exchange(handle, nullptr);
+    if (dying == nullptr || !context.is_usable()) return;
+    const WithoutGil unlocked;
+    (driver.*destroy)(dying);
+  }
 
   const OwningContext context;
   Pointer handle = nullptr;

@@ -12,8 +12,8 @@ namespace coop {
 namespace {
 
 // All of this is guarded by the GIL.
-NeverDestroyed<DeferredList> entries;
-DeferredList& waiting = entries.value;
+NeverDestroyed<DeferredLanes> entries;
+DeferredLanes& waiting = entries.value;
 PyObject* start_thread = nullptr;
 bool thread_runs = false;
 unsigned long exiting_thread = 0;  // Once set, no other thread releases anything.
@@ -52,9 +52,14 @@ bool is_current_for_pycuda(const OwningContext& context) {
   return current && current.get() != Py_None && context_handle(current.get()) == context.handle();
 }
 
+void add_to_lane(Deferred entry) {
+  auto& lane = waiting[{entry.context.handle(), entry.recorded_in}];
+  lane.push_back(std::move(entry));
+}
+
 void release(Deferred entry) {
   if (!may_release()) {
-    waiting.push_back(std::move(entry));
+    add_to_lane(std::move(entry));
     return;
   }
   const OwningContext context = entry.context;
@@ -64,6 +69,7 @@ void release(Deferred entry) {
                       call_method(context.object(), "push");
   {
     const CleanUpScope scope(context);
+    if (entry.executable && entry.would_wait != nullptr) entry.executable->destroy_without_gil();
     entry.executable.reset();
     entry.objects.reset();
   }
@@ -75,26 +81,39 @@ void release(Deferred entry) {
 bool is_unused(const Deferred& entry) {
   if (entry.context.is_inherited()) return false;
   if (!entry.context.is_usable()) return true;
-  if (!entry.event) return entry.would_wait == nullptr || !entry.would_wait(entry.context.handle());
+  if (entry.would_wait != nullptr && entry.would_wait(entry.context.handle())) return false;
+  if (!entry.event) return true;
   const CleanUpScope scope(entry.context);
   // Any other error means that the context runs nothing any more.
   return driver.cuEventQuery(entry.event->handle) != CUDA_ERROR_NOT_READY;
 }
 
-// One at a time, so that the others can still be found while a finalizer runs.
-bool release_one_unused() {
-  std::vector<CUstream> busy;
-  for (auto entry = waiting.begin(); entry != waiting.end() && may_release(); ++entry) {
-    if (std::count(busy.begin(), busy.end(), entry->recorded_in) != 0) continue;
-    if (is_unused(*entry)) {
-      Deferred unused = std::move(*entry);
-      waiting.erase(entry);
-      release(std::move(unused));
-      return true;
+std::optional<Deferred> take_unused(DeferredLanes::iterator lane) {
+  auto& lanes_entries = lane->second;
+  const bool is_ordered = lane->first.second.has_value();
+  const auto end = is_ordered ? std::next(lanes_entries.begin()) : lanes_entries.end();
+  const auto found = std::find_if(lanes_entries.begin(), end, is_unused);
+  if (found == end) return std::nullopt;
+  std::optional<Deferred> unused = std::move(*found);
+  lanes_entries.erase(found);
+  if (lanes_entries.empty()) waiting.erase(lane);
+  return unused;
+}
+
+// Goes through the lanes once. Returns whether it has released anything.
+bool release_in_each_lane() {
+  bool has_released = false;
+  for (auto lane = waiting.begin(); lane != waiting.end() && may_release();) {
+    const auto key = lane->first;
+    if (std::optional<Deferred> unused = take_unused(lane)) {
+      release(std::move(*unused));
+      has_released = true;
+      lane = waiting.lower_bound(key);  // A finalizer may have changed the lanes.
+    } else {
+      ++lane;
     }
-    if (entry->recorded_in) busy.push_back(*entry->recorded_in);
   }
-  return false;
+  return has_released;
 }
 
 PyObject* release_in_background(PyObject* /*self*/, PyObject* /*unused*/) {
@@ -104,7 +123,7 @@ PyObject* release_in_background(PyObject* /*self*/, PyObject* /*unused*/) {
   for (auto pause = shortest; !waiting.empty() && may_release();) {
     sleep_without_gil(pause);
     pause = std::min(2 * pause, longest);
-    while (release_one_unused()) pause = shortest;
+    if (release_in_each_lane()) pause = shortest;
   }
   thread_runs = false;
   Py_RETURN_NONE;
@@ -162,7 +181,7 @@ void release_when_unused(Deferred entry) {
     return;
   }
   const bool is_inherited = entry.context.is_inherited();
-  waiting.push_back(std::move(entry));
+  add_to_lane(std::move(entry));
   if (!is_inherited) need_thread();
 }
 
@@ -177,22 +196,27 @@ void release_with_graph(CUgraph graph, const Ref& objects) {
   check("cuGraphRetainUserObject", result);
 }
 
-const DeferredList& deferred_entries() { return waiting; }
+const DeferredLanes& deferred_lanes() { return waiting; }
 
-Deferred* newest_deferred() { return waiting.empty() ? nullptr : &waiting.back(); }
+Deferred* newest_deferred(CUcontext context, CUstream stream) {
+  const auto lane = waiting.find({context, stream});
+  return lane != waiting.end() ? &lane->second.back() : nullptr;
+}
 
 void release_unused() {
-  while (release_one_unused()) {
+  while (release_in_each_lane()) {
   }
 }
 
 void release_before_detach(CUcontext context) {
-  for (Deferred& entry : waiting) {
-    if (entry.context.handle() != context) continue;
-    entry.would_wait = nullptr;
-    if (is_unused(entry) || !entry.context.is_usable()) continue;
-    const CleanUpScope scope(entry.context);
-    driver.cuEventSynchronize(entry.event->handle);
+  for (auto& [key, lane] : waiting) {
+    if (key.first != context) continue;
+    for (Deferred& entry : lane) {
+      entry.would_wait = nullptr;
+      if (is_unused(entry) || !entry.context.is_usable()) continue;
+      const CleanUpScope scope(entry.context);
+      driver.cuEventSynchronize(entry.event->handle);
+    }
   }
   release_unused();
   wait_for_other_threads();
@@ -204,7 +228,9 @@ void stop_releasing() {
   wait_for_other_threads();
   // A program whose last act is a launch relies on its frees to wait for the kernel.
   bool has_postponed = false;
-  for (Deferred& entry : waiting) has_postponed |= std::exchange(entry.would_wait, {}) != nullptr;
+  for (auto& [key, lane] : waiting) {
+    for (Deferred& entry : lane) has_postponed |= std::exchange(entry.would_wait, {}) != nullptr;
+  }
   if (has_postponed) release_unused();
 }
 

@@ -1,9 +1,17 @@
 // Keeps what the GPU still uses, and releases it once an event has happened.
 //
-// Nothing here runs Python code of ours, so a KeyboardInterrupt cannot leave a step half done.
+// 1. An entry is the last owner of its objects, and drops them only after its event.
+// 2. Entries whose events are in one stream form a lane. They end in order, so only the first of a
+//    lane is polled, and adding one takes constant time.
+// 3. Adding an entry never waits. A thread polls the lanes, and runs only while there are any.
+// 4. Objects are dropped with their context current. A context is detached only after its entries.
+// 5. A forked child releases nothing of its parent's. At exit, only the exiting thread releases.
+// 6. The GIL guards everything here, and no Python code of ours runs, so a KeyboardInterrupt cannot
+//    leave a step half done. A finalizer may give up the GIL, so entries leave one at a time.
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -18,14 +26,13 @@ struct Deferred {
   std::shared_ptr<OwnedExecutable> executable{};
   std::shared_ptr<OwnedStream> stream{};  // The event's, if it is one of ours.
   std::shared_ptr<OwnedEvent> event{};    // Null if the GPU uses none of this.
-  std::optional<CUstream> recorded_in{};  // Events of one stream happen in order.
-  bool shares_stream = false;             // Nothing but this release waits for the event.
+  std::optional<CUstream> recorded_in{};  // The event's stream.
   // The threads whose wait() is to include the launches of this dropped graph.
   std::vector<ThreadNumber> waiting_threads{};
   // Later launches in the stream of this ID may add to `objects`, and record the event again.
   unsigned long long stream_id = 0;
   int64_t spare_bytes = 0;
-  // In place of an event: the release is safe at any time, but blocks while this is true.
+  // The release would wait for the device, so it is put off while this is true.
   bool (*would_wait)(CUcontext) = nullptr;
 };
 
@@ -35,10 +42,11 @@ void prepare_releasing();
 // Never waits. What is not released now is released by a thread, which runs while any is left.
 void release_when_unused(Deferred entry);
 
-// Oldest first.
-using DeferredList = std::list<Deferred>;
-const DeferredList& deferred_entries();
-Deferred* newest_deferred();  // Null if there is none.
+// By context and stream, and oldest first. Entries with no stream are in no order.
+using DeferredLanes = std::map<std::pair<CUcontext, std::optional<CUstream>>, std::list<Deferred>>;
+const DeferredLanes& deferred_lanes();
+// Null if there is none.
+Deferred* newest_deferred(CUcontext context, CUstream stream);
 
 // Releases `objects` in the main thread, once `graph` and its executables have gone.
 void release_with_graph(CUgraph graph, const Ref& objects);

@@ -25,6 +25,7 @@
   X(cuMemGetAddressRange)                        \
   X(cuMemHostAlloc)                              \
   X(cuMemsetD8Async)                             \
+  X(cuMemcpyHtoDAsync)                           \
   X(cuMemcpyDtoHAsync)                           \
   X(cuUserObjectCreate)                          \
   X(cuUserObjectRelease)                         \
@@ -69,6 +70,8 @@
   X(cuGraphGetEdges)                             \
   X(cuGraphNodeGetType)                          \
   X(cuGraphKernelNodeGetAttribute)               \
+  X(cuGraphMemcpyNodeGetParams)                  \
+  X(cuGraphMemsetNodeGetParams)                  \
   X(cuGraphInstantiateWithFlags)                 \
   X(cuGraphUpload)                               \
   X(cuGraphLaunch)                               \
@@ -133,6 +136,10 @@ inline Handle to_handle(const void* pointer) { return reinterpret_cast<Handle>(p
 
 // PyCUDA's default stream, 0, is the legacy one.
 inline bool is_legacy(CUstream stream) { return to_handle(stream) <= 1; }
+
+inline bool is_same_stream(CUstream first, CUstream second) {
+  return first == second || (is_legacy(first) && is_legacy(second));
+}
 
 // The legacy stream, or this thread's default one. Either belongs to the current context.
 inline bool is_default(CUstream stream) {

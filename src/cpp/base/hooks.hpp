@@ -25,7 +25,7 @@
   /* Ctrl-C */ \
   X(catch_interrupts) X(main_thread_ident) \
   /* Graphs */ \
-  X(expect_launch) X(gpu_array_class) X(pin_argument) X(recorded_gpudata)
+  X(expect_launch) X(gpu_array_class) X(pin_argument) X(pycuda_owners) X(recorded_gpudata)
 // clang-format on
 
 namespace coop {

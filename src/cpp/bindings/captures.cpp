@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bindings/exports.hpp"
+#include "graphs/recording.hpp"
 #include "launch/streams.hpp"
 
 namespace coop {
@@ -25,13 +26,13 @@ py::list all_recordings() {
 
 py::object join(const py::object& stream_object, const py::object& what) {
   CUstream stream = resolve_stream(stream_object.ptr());
-  const Ref recording = join_capture(stream, what.ptr(), 2);
+  const Ref recording = join_capture(stream, what.ptr());
   return recording ? py::object(recording) : py::object();
 }
 
 py::tuple stream_capture_state(Handle stream) {
   const CaptureState state = capture_state(from_handle<CUstream>(stream));
-  return py::make_tuple(state.id, to_handle(state.last_node));
+  return py::make_tuple(state.id, to_handle(state.last_node), to_handle(state.graph));
 }
 
 PyObject* call_intercepted(PyObject* pair, PyObject* arguments, PyObject* keywords) {
@@ -61,17 +62,41 @@ CUgraphConditionalHandle make_conditional_handle() {
   if (graph == nullptr)
     fail_in_driver("cuGraphConditionalHandleCreate", CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   CUgraphConditionalHandle handle = 0;
-  COOP_CHECKED(cuGraphConditionalHandleCreate, &handle, graph, context_of(capture->stream), 0, 0);
+  COOP_CHECKED(cuGraphConditionalHandleCreate, &handle, graph, context_of(*capture), 0, 0);
   return handle;
 }
 
 py::tuple begin_conditional_body(CUgraphConditionalHandle handle, bool is_loop) {
   const Body body = begin_body(handle, is_loop ? CU_GRAPH_COND_TYPE_WHILE : CU_GRAPH_COND_TYPE_IF);
+  recording_in(own_capture()->recording.get()).has_conditional_nodes = true;
   return py::make_tuple(to_handle(body.conditional), to_handle(body.graph));
 }
 
 Handle add_child_graph(Handle stream, Handle graph) {
   return to_handle(add_child(from_handle<CUstream>(stream), from_handle<CUgraph>(graph)));
+}
+
+void begin_discarded_capture(Handle stream) {
+  COOP_CHECKED(cuStreamBeginCapture, from_handle<CUstream>(stream), CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+// Returns whether the stream has got any work.
+bool end_discarded_capture(Handle stream) {
+  CUgraph graph = nullptr;
+  if (driver.cuStreamEndCapture(from_handle<CUstream>(stream), &graph) != CUDA_SUCCESS) return true;
+  size_t nodes = 0;
+  driver.cuGraphGetNodes(graph, nullptr, &nodes);
+  driver.cuGraphDestroy(graph);
+  return nodes != 0;
+}
+
+// A copy needs no multiprocessor, so unlike a memset it does not wait for a kernel that fills the
+// device.
+void zero_counter_now(CUdeviceptr counter, Handle idle_stream) {
+  static const uint64_t zero = 0;
+  const CleanUpScope scope(nullptr);
+  COOP_CHECKED(cuMemcpyHtoDAsync, counter, &zero, sizeof zero, from_handle<CUstream>(idle_stream));
+  COOP_CHECKED(cuStreamSynchronize, from_handle<CUstream>(idle_stream));
 }
 
 }  // namespace
@@ -86,6 +111,9 @@ void export_captures() {
   py::def("begin_body", begin_conditional_body);
   py::def("end_body", end_body);
   py::def("add_child", add_child_graph);
+  py::def("begin_discarded_capture", begin_discarded_capture);
+  py::def("end_discarded_capture", end_discarded_capture);
+  py::def("zero_counter_now", zero_counter_now);
 }
 
 }  // namespace coop

@@ -17,6 +17,7 @@ void export_constants();
 void export_queries();
 void export_streams();
 void export_graphs();
+void export_recording();
 void export_captures();
 void export_nodes();
 void export_grid();

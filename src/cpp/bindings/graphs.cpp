@@ -7,7 +7,6 @@
 #include "graphs/captures.hpp"
 #include "graphs/executable.hpp"
 #include "grid/launch_queue.hpp"
-#include "grid/lease.hpp"
 #include "grid/postponed_frees.hpp"
 #include "launch/streams.hpp"
 
@@ -33,11 +32,17 @@ CUresult end_block(const py::object& block, std::shared_ptr<OwnedGraph>& graph) 
 
 py::object enter_capture(const py::object& block) {
   const Ref gpu_array_class = call_hook(hooks.gpu_array_class, "()");
-  const py::object recording = block.attr("start")();
-  const py::object graph = block.attr("graph");
-  const auto stream = static_cast<Handle>(index_value(py::object(recording.attr("stream")).ptr()));
-  begin_capture({block.ptr(), OwningContext(py::object(recording.attr("context")).ptr()),
-                 from_handle<CUstream>(stream), borrow(recording.ptr())});
+  py::object graph;
+  try {
+    const py::object recording = block.attr("start")();
+    const Recording& native = recording_in(recording.ptr());
+    graph = block.attr("graph");
+    begin_capture({block.ptr(), native.context, native.stream, borrow(recording.ptr())});
+  } catch (const py::error_already_set&) {
+    const Ref error = take_error();
+    block.attr("release_libraries")();
+    raise_error(error);
+  }
   intercept_gpudata(gpu_array_class);
   return graph;
 }
@@ -46,8 +51,10 @@ void exit_capture(const py::object& block, const py::object& error_class, const 
                   const py::object& /*traceback*/) {
   std::shared_ptr<OwnedGraph> graph;
   const CUresult result = end_block(block, graph);
+  block.attr("release_libraries")();
   if (error_class.is_none()) {
-    block.attr("finish")(graph, static_cast<int>(result));
+    held_in<Recording>(block.attr("recording")).graph = std::move(graph);
+    block.attr("finish")(static_cast<int>(result));
   } else if (error_class.ptr() == hooks.LogicError &&
              result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
     block.attr("explain")(error);
@@ -56,7 +63,34 @@ void exit_capture(const py::object& block, const py::object& error_class, const 
 
 void abandon_capture(const py::object& block) {
   std::shared_ptr<OwnedGraph> graph;
-  end_block(block, graph);
+  if (end_block(block, graph) != CUDA_ERROR_ILLEGAL_STATE) block.attr("release_libraries")();
+}
+
+// How many allocations that a graph has recorded have since had their free() called.
+unsigned recorded_frees = 0;
+
+[[gnu::noinline]] void require_live_memory(PyObject* graph, Executable& executable) {
+  const unsigned frees = recorded_frees;
+  py::object(borrow(graph)).attr("_require_live_memory")();
+  executable.checked_frees = frees;
+}
+
+void refuse_foreign_capture(CUstream stream, const char* whose) {
+  if (capture_state(stream).id == 0) return;
+  fail(hooks.LogicError,
+       "Graph.launch(): another library is capturing %s stream, and cannot record a graph. Make "
+       "the graph's calls themselves in that capture, or launch the graph after it.",
+       whose);
+}
+
+[[gnu::noinline]] void launch_among_libraries(Executable& executable, CUstream stream) {
+  const std::shared_ptr<ForeignArrays> arrays = executable.foreign_arrays();
+  const Streams others = arrays->streams_beside(stream);
+  for (CUstream other : others) refuse_foreign_capture(other, "its arrays'");
+  for (CUstream other : others) order_streams(other, stream);
+  executable.launch(stream);
+  for (CUstream other : others) order_streams(stream, other);
+  arrays->mark_written();
 }
 
 void launch_graph(PyObject* graph, PyObject* stream_object) {
@@ -66,9 +100,10 @@ void launch_graph(PyObject* graph, PyObject* stream_object) {
     raise_error(Ref(PyObject_CallMethod(graph, "_empty_error", nullptr)));
   }
   executable->require_usable();
+  if (executable->checked_frees != recorded_frees) require_live_memory(graph, *executable);
   CUstream stream = resolve_stream(stream_object);
   if (is_any_capture_open()) {
-    if (const Ref recording = join_capture(stream, COOP_NAME("Graph.launch()"), 1)) {
+    if (const Ref recording = join_capture(stream, COOP_NAME("Graph.launch()"))) {
       py::object(borrow(graph))
           .attr("_record_in")(py::object(recording), py::object(borrow(stream_object)),
                               to_handle(stream));
@@ -76,7 +111,12 @@ void launch_graph(PyObject* graph, PyObject* stream_object) {
     }
   }
   try {
-    executable->launch(stream);
+    refuse_foreign_capture(stream, "this");
+    if (executable->foreign_arrays()->empty()) {
+      executable->launch(stream);
+    } else {
+      launch_among_libraries(*executable, stream);
+    }
   } catch (const py::error_already_set&) {
     const Ref error = take_error();
     py::object(borrow(graph)).attr("_require_own_context")("Graph.launch()");
@@ -112,37 +152,31 @@ void upload_graph(const Executable& executable, Handle stream) {
 }
 
 // Leaves `entry` as the only owner of what `graph` has used so far.
-void hand_over(const py::object& graph, const py::object& next, Deferred entry) {
+void hand_over(const py::object& graph, const py::object& next, const py::tuple& arguments,
+               Deferred entry) {
+  py::setattr(graph, "_arguments", arguments);
   py::setattr(graph, "_recording", next);
   release_when_unused(std::move(entry));
 }
 
-Ref recording_of(const py::object& graph) {
-  return Ref(PyObject_GetAttrString(graph.ptr(), "_recording"));
+Ref used_by(const py::object& graph) {
+  return borrow(py::make_tuple(graph.attr("_recording"), graph.attr("_arguments")).ptr());
 }
 
-void replace_recording(const py::object& graph, const py::object& recording, bool with_priorities,
-                       bool may_update) {
+void replace_recording(const py::object& graph, const py::object& recording,
+                       const py::tuple& arguments, bool may_update) {
+  const Recording& next = held_in<Recording>(recording);
+  if (!next.graph) fail(hooks.LogicError, "this capture has made no graph");
   Executable& executable = held_in<Executable>(graph.attr("_executable"));
-  const OwnedGraph& captured = held_in<OwnedGraph>(recording.attr("graph"));
-  std::vector<Workspace*> workspaces;
-  const py::list leases(recording.attr("workspaces"));
-  workspaces.reserve(py::len(leases));
-  for (py::ssize_t i = 0; i < py::len(leases); ++i) {
-    workspaces.push_back(&leased_workspace(py::object(leases[i]).ptr()));
-  }
-  Deferred entry =
-      executable.replace(captured.handle, with_priorities, may_update, recording_of(graph));
-  executable.workspaces = std::move(workspaces);
-  hand_over(graph, recording, std::move(entry));
+  Deferred entry = executable.replace(next, may_update, used_by(graph));
+  hand_over(graph, recording, arguments, std::move(entry));
 }
 
 void discard_graph(const py::object& graph) {
   const py::object executable = graph.attr("_executable");
   if (executable.is_none()) return;
-  Deferred entry = held_in<Executable>(executable).discard(recording_of(graph));
-  held_in<Executable>(executable).workspaces.clear();
-  hand_over(graph, {}, std::move(entry));
+  Deferred entry = held_in<Executable>(executable).discard(used_by(graph));
+  hand_over(graph, {}, {}, std::move(entry));
 }
 
 // A reference that the garbage collector does not see.
@@ -159,7 +193,7 @@ bool is_requested_collection() {
 
 // PyCUDA requests a full collection when it runs out of memory.
 void on_collection(const py::object& phase, const py::object& details) {
-  if ((deferred_entries().empty() && launch_queues().empty()) || details["generation"] != 2) return;
+  if ((deferred_lanes().empty() && launch_queues().empty()) || details["generation"] != 2) return;
   // The counts are zero by the end, when the collection may have postponed more frees.
   static bool is_requested = false;
   if (phase == "start") is_requested = is_requested_collection();
@@ -169,28 +203,27 @@ void on_collection(const py::object& phase, const py::object& details) {
 
 void before_detach(Handle context) { release_before_detach(from_handle<CUcontext>(context)); }
 
-Handle graph_handle(const OwnedGraph& graph) { return to_handle(graph.handle); }
 Handle executable_handle(const Executable& executable) { return to_handle(executable.handle()); }
 
 }  // namespace
 
 void export_graphs() {
   prepare_releasing();
-  py::class_<OwnedGraph, std::shared_ptr<OwnedGraph>, boost::noncopyable>("CapturedGraph",
-                                                                          py::no_init)
-      .add_property("handle", graph_handle);
   py::class_<Executable, boost::noncopyable>("Executable", py::init<PyObject*>())
       .add_property("handle", executable_handle)
       .def("require_usable", &Executable::require_usable)
       .add_property("was_updated_in_place", &Executable::was_updated_in_place)
       .def("upload", upload_graph);
-  py::class_<Pin, boost::noncopyable>("Pin", py::no_init).def(py::init<py::object>());
+  py::class_<Pin, boost::noncopyable>("Pin", py::no_init)
+      .def(py::init<py::object>())
+      .def_readonly("object", &Pin::object);
   py::def("enter_capture", enter_capture);
   py::def("exit_capture", exit_capture);
   py::def("abandon_capture", abandon_capture);
   py::def("launch_method", launch_method);
   py::def("replace_recording", replace_recording);
   py::def("discard_graph", discard_graph);
+  py::def("note_recorded_free", +[] { ++recorded_frees; });
   py::def("on_collection", on_collection);
   py::def("before_detach", before_detach);
   py::def("stop_releasing", stop_releasing);

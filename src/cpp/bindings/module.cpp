@@ -138,6 +138,7 @@ BOOST_PYTHON_MODULE(_native) {
   export_queries();
   export_streams();
   export_graphs();
+  export_recording();
   export_captures();
   export_nodes();
   export_grid();

@@ -4,7 +4,6 @@
 
 #include "bindings/exports.hpp"
 #include "graphs/kernel_node.hpp"
-#include "launch/grid.hpp"
 
 namespace coop {
 namespace {
@@ -90,6 +89,46 @@ py::object node_attributes(Handle handle) {
   return py::object(Ref(PyBytes_FromStringAndSize(bytes.data(), py::ssize_t(bytes.size()))));
 }
 
+// The arguments of any library's kernel, in words of 8 bytes. Some of them are addresses.
+std::string argument_words(CUgraphNode node) {
+  CUDA_KERNEL_NODE_PARAMS_v1 launch{};
+  std::string words;
+  if (driver.cuFuncGetParamInfo == nullptr ||
+      driver.cuGraphKernelNodeGetParams_v1(node, &launch) != CUDA_SUCCESS ||
+      launch.kernelParams == nullptr) {
+    return words;
+  }
+  size_t offset = 0;
+  size_t size = 0;
+  for (size_t i = 0; driver.cuFuncGetParamInfo(launch.func, i, &offset, &size) == CUDA_SUCCESS;
+       ++i) {
+    words.append(static_cast<const char*>(launch.kernelParams[i]), size - size % sizeof(uint64_t));
+  }
+  return words;
+}
+
+std::string copied_addresses(CUgraphNode node) {
+  CUDA_MEMCPY3D copy{};
+  if (driver.cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return {};
+  const std::array<CUdeviceptr, 2> addresses{copy.srcDevice, copy.dstDevice};
+  return {reinterpret_cast<const char*>(addresses.data()), sizeof addresses};
+}
+
+std::string set_address(CUgraphNode node) {
+  CUDA_MEMSET_NODE_PARAMS memset{};
+  if (driver.cuGraphMemsetNodeGetParams(node, &memset) != CUDA_SUCCESS) return {};
+  return {reinterpret_cast<const char*>(&memset.dst), sizeof memset.dst};
+}
+
+py::object operand_words(Handle handle, int type) {
+  auto* node = from_handle<CUgraphNode>(handle);
+  const std::string words = type == CU_GRAPH_NODE_TYPE_KERNEL   ? argument_words(node)
+                            : type == CU_GRAPH_NODE_TYPE_MEMCPY ? copied_addresses(node)
+                            : type == CU_GRAPH_NODE_TYPE_MEMSET ? set_address(node)
+                                                                : std::string();
+  return py::object(Ref(PyBytes_FromStringAndSize(words.data(), py::ssize_t(words.size()))));
+}
+
 Handle child_graph(Handle node) {
   CUgraph graph = nullptr;
   COOP_CHECKED(cuGraphChildGraphNodeGetGraph, from_handle<CUgraphNode>(node), &graph);
@@ -165,23 +204,22 @@ py::object set_argument_method(const py::object& node_class) {
   return method_of(node_class, definition);
 }
 
-py::list held_arguments(const KernelNode& node) {
-  py::list pins;
-  for (const Ref& pin : node.held()) {
-    if (pin) pins.append(py::object(pin));
+py::dict held_arguments(const KernelNode& node) {
+  py::dict pins;
+  for (size_t index = 0; index < node.held().size(); ++index) {
+    if (const Ref& pin = node.held()[index]) pins[index] = py::object(pin);
   }
   return pins;
 }
 
 // `moved` has the workspaces that the child's nodes have been given so far, by their old address.
-void move_workspace(KernelNode& node, const py::object& recording, Handle stream,
-                    py::object moved) {
+void move_workspace(KernelNode& node, Recording& recording, Handle stream, py::object moved) {
   const Workspace* old = node.workspace();
   if (old == nullptr) return;
   if (!moved.contains(old->memory)) {
     // The first follows the stream's earlier nodes. The others may overlap it.
-    moved[old->memory] = to_handle(&workspace_in_recording(
-        recording.ptr(), from_handle<CUstream>(stream), old->size, py::len(moved) != 0));
+    moved[old->memory] = to_handle(
+        &recording.workspace_for(from_handle<CUstream>(stream), old->size, py::len(moved) != 0));
   }
   node.use_workspace(*from_handle<Workspace*>(
       static_cast<Handle>(index_value(py::object(moved[old->memory]).ptr()))));
@@ -202,6 +240,7 @@ void export_nodes() {
   py::def("graph_nodes", graph_nodes);
   py::def("graph_edges", graph_edges);
   py::def("kernel_node", kernel_node);
+  py::def("operand_words", operand_words);
   py::def("node_attribute", node_attribute);
   py::def("node_attributes", node_attributes);
 }

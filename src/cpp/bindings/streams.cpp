@@ -1,6 +1,7 @@
 // Contexts and streams by handle, since PyCUDA cannot wrap those of other libraries.
 #include "launch/streams.hpp"
 
+#include "base/context.hpp"
 #include "base/pycuda_objects.hpp"
 #include "base/threads.hpp"
 #include "bindings/exports.hpp"
@@ -8,11 +9,7 @@
 namespace coop {
 namespace {
 
-Handle current_context() {
-  CUcontext context = nullptr;
-  COOP_CHECKED(cuCtxGetCurrent, &context);
-  return to_handle(context);
-}
+Handle current_context() { return to_handle(current_context_handle()); }
 
 Handle any_stream_handle(const py::object& stream) {
   return to_handle(resolve_stream(stream.ptr()));
@@ -48,6 +45,7 @@ void order_handles(Handle first, Handle second) {
 void export_streams() {
   py::def("current_context", current_context);
   py::def("stream_handle", any_stream_handle);
+  py::def("is_blocking", +[](Handle stream) { return is_blocking(from_handle<CUstream>(stream)); });
   py::def("stream_context", stream_context);
   py::def("synchronize_stream", synchronize_stream);
   py::def("record_event", record_event);

@@ -83,6 +83,11 @@ CUresult end_capture(const PyObject* owner, std::shared_ptr<OwnedGraph>& graph) 
   return result;
 }
 
+CUcontext context_of(const Capture& capture) {
+  CUcontext context = context_of(capture.stream);
+  return context != nullptr ? context : capture.context.handle();
+}
+
 const Capture* own_capture() { return find_own(); }
 
 bool is_any_capture_open() { return !open_captures.empty(); }
@@ -93,7 +98,7 @@ Body begin_body(CUgraphConditionalHandle handle, CUgraphConditionalNodeType type
   Capture& capture = require_own();
   CUgraphNodeParams parameters{};
   parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
-  parameters.conditional = {handle, type, 1, nullptr, context_of(capture.stream)};
+  parameters.conditional = {handle, type, 1, nullptr, context_of(capture)};
   const CaptureState state = capture_state(capture.stream);
   const std::vector<CUgraphNode> before(state.dependencies,
                                         state.dependencies + state.dependency_count);
@@ -132,7 +137,7 @@ CUgraphNode add_child(CUstream stream, CUgraph child) {
   return node;
 }
 
-[[gnu::noinline]] Ref join_capture(CUstream& stream, PyObject* what, int stack_level) {
+[[gnu::noinline]] Ref join_capture(CUstream& stream, PyObject* what) {
   const Capture* own = own_capture();
   if (own != nullptr && (is_legacy(stream) || stream == own->stream)) {
     stream = own->stream;
@@ -143,13 +148,12 @@ CUgraphNode add_child(CUstream stream, CUgraph child) {
   for (const Capture& capture : open_captures) {
     if (capture.id == id) return capture.recording;
   }
-  if (own != nullptr &&
-      PyErr_WarnFormat(
-          PyExc_UserWarning, stack_level,
-          "\"%U\" runs now and is not recorded: its stream is not part of the capture. "
-          "To fork, make that stream wait for an event of the captured one.",
-          what) < 0) {
-    throw_pending();
+  if (own != nullptr) {
+    fail(hooks.LogicError,
+         "\"%U\" would run now, and not be recorded: its stream is not part of the capture. To "
+         "fork, make that stream wait for an event of the captured one. Or else move the call out "
+         "of the block.",
+         what);
   }
   return {};
 }

@@ -19,7 +19,7 @@ struct Capture {
   const PyObject* owner;  // The context manager, which ends the capture before it is freed.
   OwningContext context;
   CUstream stream;
-  Ref recording;  // Python's record of the launches.
+  Ref recording;  // A Recording.
   unsigned long thread = 0;
   cuuint64_t id = 0;
   // Each body ends the driver's capture and begins another, so that it has the same stream.
@@ -31,6 +31,9 @@ void begin_capture(Capture capture);
 
 // Does nothing if `owner` has no capture. Sets `graph` only on success.
 CUresult end_capture(const PyObject* owner, std::shared_ptr<OwnedGraph>& graph);
+
+// That of its stream, which may be a green context.
+CUcontext context_of(const Capture& capture);
 
 // The innermost of this thread, or null. Valid until Python code runs.
 const Capture* own_capture();
@@ -51,7 +54,8 @@ void end_body();
 CUgraphNode add_child(CUstream stream, CUgraph child);
 
 // The recording that takes work meant for `stream`, or null. For the default stream, that is this
-// thread's, whose stream then replaces `stream`. `what` names the work in a warning.
-Ref join_capture(CUstream& stream, PyObject* what, int stack_level);
+// thread's, whose stream then replaces `stream`. If this thread is capturing, and the work
+// would run at once, it raises an error that names `what`.
+Ref join_capture(CUstream& stream, PyObject* what);
 
 }  // namespace coop

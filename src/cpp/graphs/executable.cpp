@@ -15,22 +15,27 @@ namespace {
 // waits with it. In a single stream, one long launch would delay the release of all later graphs.
 constexpr size_t most_shared_streams = 3;
 
-// A graph that lives on shares none: its next launch would wait for the other graphs too.
-std::shared_ptr<OwnedStream> stream_to_wait_in(const OwningContext& context,
-                                               const OwnedEvent* previous, bool may_share) {
-  std::vector<std::shared_ptr<OwnedStream>> shared;
-  for (const Deferred& entry : deferred_entries()) {
-    if (!entry.stream || entry.context.handle() != context.handle() || !entry.context.is_usable()) {
-      continue;
-    }
-    if (entry.event.get() == previous) return entry.stream;
-    if (entry.shares_stream && std::count(shared.begin(), shared.end(), entry.stream) == 0) {
-      shared.push_back(entry.stream);
-    }
-  }
-  if (may_share && shared.size() >= most_shared_streams) return shared.back();
+std::shared_ptr<OwnedStream> new_stream(const OwningContext& context) {
   auto stream = std::make_shared<OwnedStream>(context);
   driver.cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+// Only for a dropped graph. The next launch of any other would wait for the other graphs too.
+std::shared_ptr<OwnedStream> shared_stream(const OwningContext& context) {
+  static NeverDestroyed<std::vector<std::weak_ptr<OwnedStream>>> in_use;
+  auto& streams = in_use.value;
+  const auto has_gone = [](const auto& stream) { return stream.expired(); };
+  streams.erase(std::remove_if(streams.begin(), streams.end(), has_gone), streams.end());
+  size_t count = 0;
+  for (const auto& each : streams) {
+    const OwningContext& owner = each.lock()->context;
+    if (owner.handle() == context.handle() && owner.is_usable() && ++count == most_shared_streams) {
+      return each.lock();
+    }
+  }
+  auto stream = new_stream(context);
+  streams.emplace_back(stream);
   return stream;
 }
 
@@ -65,7 +70,7 @@ void Executable::require_usable() const {
 
 void Executable::launch(CUstream stream) {
   if (must_wait_) COOP_CHECKED(cuStreamWaitEvent, stream, ended_->handle, 0);
-  if (!workspaces.empty()) {
+  if (!workspaces_.empty()) {
     launch_stoppable(stream);
     return;
   }
@@ -82,7 +87,7 @@ void Executable::submit(CUstream stream) {
 void Executable::launch_stoppable(CUstream stream) {
   LaunchQueue& queue = queue_for(stream);
   try {
-    for (Workspace* each : workspaces) queue.add_graph_workspace(stream, handle(), *each);
+    for (Workspace* each : workspaces_) queue.add_graph_workspace(stream, handle(), *each);
     submit(stream);
   } catch (...) {
     queue.record_end(stream);
@@ -106,17 +111,18 @@ std::vector<ThreadNumber> Executable::take_waiting_threads() {
 
 std::vector<std::shared_ptr<OwnedEvent>> Executable::unordered_launches_of_this_thread() {
   const ThreadNumber thread = this_thread_number();
-  CUcontext current = nullptr;
-  COOP_CHECKED(cuCtxGetCurrent, &current);
+  CUcontext current = current_context_handle();
   const auto is_here = [&](const OwningContext& context) {
     return context.handle() == current && context.is_usable();
   };
 
   const CleanUpScope scope(nullptr);
   std::vector<std::shared_ptr<OwnedEvent>> events;
-  for (const Deferred& entry : deferred_entries()) {
-    if (entry.event && contains(entry.waiting_threads, thread) && is_here(entry.context)) {
-      events.push_back(entry.event);
+  for (const auto& [key, lane] : deferred_lanes()) {
+    for (const Deferred& entry : lane) {
+      if (entry.event && contains(entry.waiting_threads, thread) && is_here(entry.context)) {
+        events.push_back(entry.event);
+      }
     }
   }
   const auto found = unordered_launches.value.find(thread);
@@ -139,13 +145,13 @@ std::vector<std::shared_ptr<OwnedEvent>> Executable::unordered_launches_of_this_
 // executable's launches in any stream, so a launch need record nothing.
 Deferred Executable::after_launches(const Ref& used, bool is_last) {
   Deferred entry{context_, std::make_unique<Ref>(used)};
+  entry.stream = waiting_stream_.lock();
   if (launched_ && context_.is_usable()) {
     const CleanUpScope scope(context_);
-    entry.stream = stream_to_wait_in(context_, ended_.get(), is_last);
-    entry.shares_stream = is_last;
+    if (!entry.stream) entry.stream = is_last ? shared_stream(context_) : new_stream(context_);
+    waiting_stream_ = entry.stream;
     ended_ = std::make_shared<OwnedEvent>(context_);
     CUstream stream = entry.stream->handle;
-    entry.recorded_in = stream;
     if (stream == nullptr ||
         driver.cuEventCreate(&ended_->handle, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS ||
         driver.cuGraphUpload(handle(), stream) != CUDA_SUCCESS ||
@@ -157,6 +163,7 @@ Deferred Executable::after_launches(const Ref& used, bool is_last) {
     }
     launched_ = false;
   }
+  if (entry.stream) entry.recorded_in = entry.stream->handle;
   entry.event = ended_;  // Launches from before the last call may still run.
   return entry;
 }
@@ -171,19 +178,35 @@ bool Executable::update(CUgraph graph) {
   return true;
 }
 
-Deferred Executable::replace(CUgraph graph, bool with_priorities, bool may_update,
-                             const Ref& used) {
+void Executable::adopt(const Recording& recording) {
+  workspaces_ = recording.workspaces();
+  foreign_arrays_ = recording.foreign_arrays;
+  has_conditional_nodes_ = recording.has_conditional_nodes;
+  checked_frees = 0;
+}
+
+void Executable::give_up_current(Deferred& entry) {
+  entry.executable = std::move(current_);
+  // The driver waits for the device before it destroys a conditional node.
+  if (has_conditional_nodes_) entry.would_wait = runs_stoppable_work;
+}
+
+Deferred Executable::replace(const Recording& recording, bool may_update, const Ref& used) {
   ++version_;
+  CUgraph graph = recording.graph->handle;
   if (may_update && update(graph)) {
     was_updated_in_place_ = true;
+    adopt(recording);
     return after_launches(used, false);
   }
   auto next = std::make_shared<OwnedExecutable>(context_);
   COOP_CHECKED(cuGraphInstantiateWithFlags, &next->handle, graph,
-               with_priorities ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
+               recording.has_priorities ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
   Deferred entry = after_launches(used, false);
   was_updated_in_place_ = false;
-  entry.executable = std::exchange(current_, next);
+  give_up_current(entry);
+  current_ = next;
+  adopt(recording);
   const CleanUpScope scope(context_);
   must_wait_ = ended_ && driver.cuEventQuery(ended_->handle) == CUDA_ERROR_NOT_READY;
   return entry;
@@ -194,7 +217,9 @@ Deferred Executable::discard(const Ref& used) {
   Deferred entry = after_launches(used, true);
   ended_.reset();
   entry.waiting_threads = take_waiting_threads();
-  entry.executable = std::move(current_);
+  give_up_current(entry);
+  workspaces_.clear();
+  foreign_arrays_.reset();
   if (entry.event && context_.is_usable()) {
     // So that the memory of a graph that has ended is free again when `del` returns.
     const CleanUpScope scope(context_);

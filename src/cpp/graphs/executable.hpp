@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/deferred.hpp"
-#include "grid/workspace.hpp"
+#include "graphs/recording.hpp"
 
 namespace coop {
 
@@ -27,10 +27,13 @@ class Executable {
   void require_usable() const;
   void launch(CUstream stream);
 
-  std::vector<Workspace*> workspaces;  // The graph's recording holds them.
+  const std::shared_ptr<ForeignArrays>& foreign_arrays() const { return foreign_arrays_; }
 
-  // Makes this run `graph`. It returns `used`, the objects of the launches so far, for release.
-  Deferred replace(CUgraph graph, bool with_priorities, bool may_update, const Ref& used);
+  // How many recorded allocations had been freed when this graph was last found to use none.
+  unsigned checked_frees = 0;
+
+  // Makes this run `recording`. It returns `used`, the objects of the launches so far, for release.
+  Deferred replace(const Recording& recording, bool may_update, const Ref& used);
   Deferred discard(const Ref& used);
   Deferred after_launches(const Ref& used, bool is_last);
 
@@ -39,6 +42,8 @@ class Executable {
 
  private:
   bool update(CUgraph graph);
+  void adopt(const Recording& recording);
+  void give_up_current(Deferred& entry);
   void submit(CUstream stream);
   void launch_stoppable(CUstream stream);
   void note_unordered_launch(CUstream stream);
@@ -46,10 +51,14 @@ class Executable {
 
   OwningContext context_;
   std::shared_ptr<OwnedExecutable> current_;
+  std::vector<Workspace*> workspaces_;  // The graph's recording holds them.
+  std::shared_ptr<ForeignArrays> foreign_arrays_;
+  bool has_conditional_nodes_ = false;
   unsigned version_ = 0;
   bool was_updated_in_place_ = false;
   bool launched_ = false;  // Since `ended_` was recorded.
   std::shared_ptr<OwnedEvent> ended_;
+  std::weak_ptr<OwnedStream> waiting_stream_;  // That of `ended_`, while an entry waits in it.
   bool must_wait_ = false;  // `ended_` is an earlier executable's, which the driver does not order.
   std::vector<ThreadNumber> waiting_threads_;  // Those that have made such a launch.
 };

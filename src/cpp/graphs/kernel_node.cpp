@@ -88,6 +88,7 @@ void KernelNode::set_argument(Executable& executable, PyObject* recording, WideI
     exchange();
     fail_in_driver("cuGraphExecKernelNodeSetParams", result);
   }
+  executable.foreign_arrays()->replace_argument(call, node_, position);
   if (!held_[position]) {
     held_[position] = memory;
     return;

@@ -4,6 +4,7 @@
 
 #include "base/deferred.hpp"
 #include "graphs/captures.hpp"
+#include "graphs/recording.hpp"
 #include "grid/launch_queue.hpp"
 #include "grid/lease.hpp"
 
@@ -50,11 +51,10 @@ CUlaunchAttribute* dependent_launch(Attributes& attributes) {
 
 // Graph.launch() zeroes it. The nodes of one stream run in order, unless one is a dependent launch.
 Workspace& workspace_in_own_capture(Call& call, const WorkspaceSize& size) {
-  // So that no other stream of this capture gets the same handle.
-  Ref kept = attribute(call.recording.get(), COOP_NAME("kept_alive"));
-  append_to(kept, call.stream_object);
-  return workspace_in_recording(call.recording.get(), call.stream, size,
-                                dependent_launch(call.request.attributes) != nullptr);
+  Recording& recording = recording_in(call.recording.get());
+  recording.keep(call.stream_object);  // So that no other stream of the capture gets its handle.
+  return recording.workspace_for(call.stream, size,
+                                 dependent_launch(call.request.attributes) != nullptr);
 }
 
 // We see neither that graph's launches nor its edges.
@@ -83,18 +83,6 @@ Workspace& workspace_in_queue(Call& call, LaunchQueue& queue, const WorkspaceSiz
 }
 
 }  // namespace
-
-Workspace& workspace_in_recording(PyObject* recording, CUstream stream, const WorkspaceSize& size,
-                                  bool may_overlap) {
-  Ref leases = attribute(recording, COOP_NAME("workspaces"));
-  for (Py_ssize_t i = 0; !may_overlap && i < PyList_GET_SIZE(leases.get()); ++i) {
-    Workspace& earlier = leased_workspace(PyList_GET_ITEM(leases.get(), i));
-    if (earlier.captured_stream == stream && earlier.size.holds(size)) return earlier;
-  }
-  const Ref lease = lease_workspace(stream, size);
-  append_to(leases, lease.get());
-  return leased_workspace(lease.get());
-}
 
 [[gnu::noinline]] void make_cooperative(Request& request) {
   if (request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE)) return;

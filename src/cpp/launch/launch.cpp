@@ -2,7 +2,8 @@
 
 #include "arguments/packing.hpp"
 #include "arguments/placement.hpp"
-#include "graphs/recorded.hpp"
+#include "base/capture_state.hpp"
+#include "graphs/recording.hpp"
 #include "launch/grid.hpp"
 #include "launch/limits.hpp"
 #include "launch/observed.hpp"
@@ -29,10 +30,44 @@ boost::local_shared_ptr<const Format> current_format(const Call& call) {
   return call.kernel->format;
 }
 
+bool is_captured(const Call& call) { return call.recording || capture_state(call.stream).id != 0; }
+
 void bind_textures(const Call& call) {
   PyObject* texrefs = call.texrefs.get();
   if (texrefs == nullptr || (PyList_CheckExact(texrefs) && PyList_GET_SIZE(texrefs) == 0)) return;
+  if (is_captured(call) && is_true(texrefs)) {
+    fail(hooks.LogicError,
+         "\"%U\" has texrefs, which cannot be recorded in a graph: its launches would not bind "
+         "them. Read the array through a pointer, or launch this kernel outside the capture.",
+         call.kernel->name.get());
+  }
   call_hook(hooks.bind_textures, "(OO)", call.function, texrefs);
+}
+
+[[gnu::noinline]] void refuse_recorded_seed(const Call& call) {
+  if (!is_captured(call)) return;
+  fail(hooks.LogicError,
+       "curandom.rand() cannot be recorded in a graph: its seed would be the same in each launch. "
+       "Before the capture, make a generator such as curandom.XORWOWRandomNumberGenerator(), and "
+       "call its fill_uniform() here.");
+}
+
+// So that autograd notices if one was saved for a gradient.
+[[gnu::noinline]] void mark_written(const Call& call) {
+  const Ref tensors(PyTuple_New(static_cast<Py_ssize_t>(call.written.size())));
+  for (size_t i = 0; i < call.written.size(); ++i) {
+    PyTuple_SET_ITEM(tensors.get(), i, borrow(call.written[i].tensor).release());
+  }
+  call.marking_library->mark_written(tensors);
+}
+
+// The other library's graph knows nothing of the kernel's module, or of PyCUDA's memory.
+void hold_for_foreign_graph(Call& call) {
+  append_to(call.held, call.function);
+  const Ref owners =
+      call_hook(hooks.pycuda_owners, "(OO)", tuple_of(call.arguments, call.argument_count).get(),
+                call.owners ? call.owners.get() : Py_None);
+  append_to(call.held, owners.get());
 }
 
 void check_argument_bytes(Call& call, size_t bytes) {
@@ -46,7 +81,10 @@ void submit_or_explain(Call& call, PackedValues& packed, Placement& placement) {
   const Outcome outcome = kernel.grid           ? submit_with_grid(call, placement)
                           : kernel.layout_known ? submit(call, placement.pointers.data())
                                                 : submit_unchecked(call, packed);
-  if (outcome.result == CUDA_SUCCESS) return;
+  if (outcome.result == CUDA_SUCCESS) {
+    if (!call.written.empty() && !call.recording) mark_written(call);
+    return;
+  }
   kernel.limits_epoch = 0;  // A limit may have been worked out under the wrong context.
   refuse(hooks.launch_error, "(OOksik)", call.function, call.request.describe().get(),
          to_handle(call.stream), outcome.entry_point, static_cast<int>(outcome.result),
@@ -81,7 +119,9 @@ void copy_handlers(const Call& call, PyObject* hook) {
 // A launch with a capture, host copies, other streams, timing or an observer around it.
 [[gnu::noinline]] Ref slow_launch(Call& call, PackedValues& packed, Placement& placement) {
   refuse_waiting(call);
-  const Ref captured = call.recording ? hold_for_graph(call) : Ref();
+  Recording* recording = call.recording ? &recording_in(call.recording.get()) : nullptr;
+  const Ref captured = recording != nullptr ? recording->expect_launch(call) : Ref();
+  if (call.is_in_foreign_capture) hold_for_foreign_graph(call);
   copy_handlers(call, hooks.copy_in);
   for (const ArrayStream& other : call.array_streams) order_streams(other.handle, call.stream);
   const Ref observed = observer != nullptr ? observe_start(call, placement) : Ref();
@@ -89,11 +129,10 @@ void copy_handlers(const Call& call, PyObject* hook) {
 
   submit_or_explain(call, packed, placement);
 
-  if (call.recording) note_node(call, captured);
+  if (recording != nullptr) recording->note_node(call, captured);
   // Before the timer's wait, which would raise the kernel's fault first.
   if (observed) observe_end(observed);
   const Ref result = stop_timer ? call_hook(stop_timer.get(), "()") : borrow(Py_None);
-  if (call.is_in_foreign_capture) append_to(call.held, call.function);
   if (call.held && !call.recording) hold_until_ended(call);
   for (const ArrayStream& other : call.array_streams) order_streams(call.stream, other.handle);
   copy_handlers(call, hooks.copy_out);
@@ -127,6 +166,7 @@ Ref launch(Call& call) {
   if (!call.array_streams.empty()) follow_array_streams(call);
   apply_limits(call);
   bind_textures(call);
+  if (kernel.takes_host_seed) refuse_recorded_seed(call);
   if (call.recording || call.handlers || call.held || call.is_in_foreign_capture ||
       !call.array_streams.empty() || call.timing != Timing::none || observer != nullptr) {
     return slow_launch(call, packed, placement);

@@ -76,9 +76,11 @@ void apply_limits(Call& call) {
   Request& request = call.request;
   check_support(call);
   // The driver's own check overlooks a launch's carveout, and too large a grid kills the context.
+  // In a capture, the driver makes that check only when the graph is instantiated.
   const bool needs_guard =
-      request.attributes.has(CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) &&
-      request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+      request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE) &&
+      (request.attributes.has(CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) ||
+       call.recording || call.is_in_foreign_capture);
   if (request.shared == 0 && !request.max_grid && !needs_guard) return;
 
   if (kernel.limits_epoch != current_limits_epoch) {

@@ -25,11 +25,25 @@ CUstream common_stream(const Call& call) {
   return found.value_or(nullptr);
 }
 
+// Null if none is being captured.
 CUstream captured_stream(const Call& call) {
   for (const ArrayStream& stream : call.array_streams) {
     if (capture_state(stream.handle).id != 0) return stream.handle;
   }
   return nullptr;
+}
+
+// A wait is for the event's last record before it, and no Python code runs between the two. So one
+// event serves a whole context. Null if the driver cannot tell a context from a destroyed one.
+CUevent ordering_event() {
+  static NeverDestroyed<std::map<unsigned long long, CUevent>> by_context;
+  unsigned long long context = 0;
+  if (driver.cuCtxGetId == nullptr || driver.cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  CUevent& event = by_context.value[context];
+  if (event == nullptr) COOP_CHECKED(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  return event;
 }
 
 // An event for each launch would cost three times as much as the launch. So a few launches share
@@ -38,13 +52,11 @@ constexpr int64_t most_bytes_in_one_entry = int64_t{32} << 20;
 constexpr int64_t least_bytes_counted = most_bytes_in_one_entry / 64;
 
 bool join_newest_entry(const Call& call, unsigned long long stream_id, int64_t bytes) {
-  Deferred* newest = newest_deferred();
-  if (newest == nullptr || newest->spare_bytes < bytes || newest->stream_id != stream_id) {
+  Deferred* newest = newest_deferred(current_context_handle(), call.stream);
+  if (newest == nullptr || newest->spare_bytes < bytes || newest->stream_id != stream_id ||
+      !newest->context.is_usable()) {
     return false;
   }
-  CUcontext context = nullptr;
-  COOP_CHECKED(cuCtxGetCurrent, &context);
-  if (!newest->context.is_usable() || newest->context.handle() != context) return false;
   append_to(*newest->objects, call.held.get());
   newest->spare_bytes -= bytes;
   COOP_CHECKED(cuEventRecord, newest->event->handle, call.stream);
@@ -61,15 +73,19 @@ CUstream resolve_stream(PyObject* stream) {
 }
 
 void order_streams(CUstream first, CUstream second) {
-  struct Event {
+  struct SingleUseEvent {
     CUevent handle = nullptr;
-    ~Event() {
+    ~SingleUseEvent() {
       if (handle != nullptr) driver.cuEventDestroy(handle);
     }
-  } event;
-  COOP_CHECKED(cuEventCreate, &event.handle, CU_EVENT_DISABLE_TIMING);
-  COOP_CHECKED(cuEventRecord, event.handle, first);
-  COOP_CHECKED(cuStreamWaitEvent, second, event.handle, 0);
+  } single_use;
+  CUevent event = ordering_event();
+  if (event == nullptr) {
+    COOP_CHECKED(cuEventCreate, &single_use.handle, CU_EVENT_DISABLE_TIMING);
+    event = single_use.handle;
+  }
+  COOP_CHECKED(cuEventRecord, event, first);
+  COOP_CHECKED(cuStreamWaitEvent, second, event, 0);
 }
 
 void choose_stream(Call& call) {
@@ -82,7 +98,7 @@ void choose_stream(Call& call) {
   } else if (call.stream_object != Py_None) {
     call.stream = resolve_stream(call.stream_object);
   }
-  if (is_any_capture_open()) call.recording = join_capture(call.stream, call.kernel->name.get(), 1);
+  if (is_any_capture_open()) call.recording = join_capture(call.stream, call.kernel->name.get());
 }
 
 void follow_array_streams(Call& call) {
@@ -91,18 +107,24 @@ void follow_array_streams(Call& call) {
     streams.clear();
     return;
   }
+  CUstream captured = captured_stream(call);
   const bool is_given = call.stream_object != Py_None && !call.follows_arrays;
   if (!is_given && !call.recording) {
-    call.stream = call.follows_arrays ? common_stream(call) : captured_stream(call);
-    if (is_any_capture_open())
-      call.recording = join_capture(call.stream, call.kernel->name.get(), 1);
+    call.stream = call.follows_arrays ? common_stream(call) : captured;
+    if (is_any_capture_open()) call.recording = join_capture(call.stream, call.kernel->name.get());
   }
   const cuuint64_t capture = capture_state(call.stream).id;
+  if (captured != nullptr && capture == 0 && !call.recording) {
+    fail(hooks.LogicError,
+         "\"%U\" would run now, and not be recorded: its arrays' stream is being captured, and "
+         "stream= names another. Leave stream= out.",
+         call.kernel->name.get());
+  }
   call.is_in_foreign_capture = capture != 0 && !call.recording;
   const auto needs_no_order = [&](const ArrayStream& other) {
     // Nothing can wait across the edge of a capture.
-    return other.handle == (is_legacy(call.stream) ? nullptr : call.stream) ||
-           (is_given && !other.orders_any_stream) || capture_state(other.handle).id != capture;
+    return is_same_stream(other.handle, call.stream) ||
+           (capture != 0 && capture_state(other.handle).id != capture);
   };
   streams.erase(std::remove_if(streams.begin(), streams.end(), needs_no_order), streams.end());
 }
