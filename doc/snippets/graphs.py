@@ -77,10 +77,11 @@ while gpuarray.dot(r, r).get() > 1e-16:
 eager, u, r = u.get(), gpuarray.zeros_like(u), f.copy()
 # [after]
 with pycuda_coop.capture() as graph:
-    with graph.while_(lambda: gpuarray.dot(r, r) > 1e-16, max_iterations=10_000):
+    with graph.while_(lambda: gpuarray.dot(r, r) > 1e-16, max_iterations=10_000) as loop:
         u[1:-1] += 0.45 * r
         r[:] = f - 2.1 * u[1:-1] + u[2:] + u[:-2]
 graph.launch()
 # [end]
 np.testing.assert_array_equal(u.get(), eager)
+assert 0 < loop.iterations.get() < 10_000
 print("correct")

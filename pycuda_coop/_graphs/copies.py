@@ -160,7 +160,7 @@ def _not_recorded(name: str, original: Function, remedy: str, *, is_copy: bool =
         # The driver would run it at once, if the captured stream is non-blocking.
         has_stream = any(isinstance(each, drv.Stream) for each in (*arguments, *named.values()))
         recording = _native.own_recording()
-        if is_copy and not has_stream and recording and not _native.is_blocking(recording.stream):
+        if is_copy and not has_stream and recording and not recording.is_blocking:
             raise LogicError(f"{name} cannot be recorded in a graph. {remedy}.")
         with _explained(name, remedy):
             return original(*arguments, **named)

@@ -114,17 +114,17 @@ class Libraries:
         values = reachable_values(names_in(frame_of_with_statement()), in_modules=False).values()
         self._named_arrays = [value for value in values if issubclass(type(value), classes)]
         for library in self._libraries:
-            self._direct_stream(library, recording.stream)
+            self._direct_stream(library, recording)
             library.allocate_for(recording, self._scopes)
 
     def leave(self) -> None:
         self._scopes.close()
 
-    def _direct_stream(self, library: _CuPy | _Torch, captured: int) -> None:
-        current = library.current_stream()
+    def _direct_stream(self, library: _CuPy | _Torch, recording: Recording) -> None:
+        current, captured = library.current_stream(), recording.stream
         if current == captured:
             return
-        if current <= LEGACY_STREAM and _native.is_blocking(captured):
+        if current <= LEGACY_STREAM and recording.is_blocking:
             self._scopes.enter_context(library.in_stream(captured))
             return
         discarded = private_stream(library.name, is_blocking=False)

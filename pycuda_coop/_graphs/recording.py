@@ -37,6 +37,9 @@ class Recording(_native.Recording):
     def __init__(self, context: Any, stream_object: Any) -> None:
         super().__init__(context, _native.stream_handle(stream_object))
         self.stream_object = stream_object
+        if _native.capture_state(self.stream)[0]:
+            raise LogicError("capture(): this stream is already being captured")
+        self.is_blocking = _native.is_blocking(self.stream)  # In a capture, asking would end it.
 
         # By node, also of those in bodies.
         self.bodies: dict[int, Body] = {}

@@ -130,7 +130,7 @@ CUresult take(const Launch& launch, bool cooperative, void** pointers, void** ex
           INVALID_HANDLE);
   TRY(check_stream(launch.stream));
   TRY(check_attributes(launch));
-  TRY(check_sizes(launch, cooperative));
+  TRY(spoil_any_capture(launch.stream, check_sizes(launch, cooperative)));
   static std::array<char, 32764> bytes;
   TRY(gather(*launch.function, pointers, extra, bytes.data()));
 

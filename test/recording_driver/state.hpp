@@ -252,6 +252,8 @@ size_t resident_blocks(const Launch& launch);
 
 // streams.cpp: work in the default stream spoils the capture of a blocking stream.
 CUresult check_stream(CUstream stream);
+// A launch that is refused for its sizes ends the capture of its stream.
+CUresult spoil_any_capture(CUstream stream, CUresult result);
 // For calls that are prohibited during captures that are not relaxed.
 CUresult check_capture_mode();
 CUresult add_work(CUstream stream, Node node, Node** captured);

@@ -80,6 +80,10 @@ CUresult check_stream(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult spoil_any_capture(CUstream stream, CUresult result) {
+  return result != CUDA_SUCCESS && is_capturing(stream) ? spoil(as_stream(stream), result) : result;
+}
+
 CUresult check_capture_mode() {
   if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
   for (const auto& [id, capture] : strict_captures) {
@@ -124,6 +128,8 @@ API(cuStreamGetCtx, Stream* stream, Context** context) {
   ENTER_IN_CONTEXT;
   const bool is_own = is_default(reinterpret_cast<CUstream>(stream));
   REQUIRE(is_own || is_live(stream), INVALID_HANDLE);
+  if (!is_own && stream->position.capture != 0)
+    TRY(check_stream(reinterpret_cast<CUstream>(stream)));
   *context = is_own ? current_context() : stream->context;
   return CUDA_SUCCESS;
 }
@@ -156,6 +162,7 @@ API(cuStreamGetId, CUstream stream, uint64_t* id) {
 
 API(cuStreamGetFlags, Stream* stream, unsigned* flags) {
   ENTER_WITH(stream);
+  if (stream->position.capture != 0) return spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   *flags = stream->blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
   return CUDA_SUCCESS;
 }

@@ -76,7 +76,7 @@ void apply_limits(Call& call) {
   Request& request = call.request;
   check_support(call);
   // The driver's own check overlooks a launch's carveout, and too large a grid kills the context.
-  // In a capture, the driver makes that check only when the graph is instantiated.
+  // In a capture, its refusal would end the capture, and then no limit could be asked for.
   const bool needs_guard =
       request.attributes.has(CU_LAUNCH_ATTRIBUTE_COOPERATIVE) &&
       (request.attributes.has(CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) ||
