@@ -15,6 +15,7 @@ import pycuda_coop
 
 module = pycuda_coop.SourceModule("""
 #include <pycuda_coop/grid.cuh>
+#include <pycuda_coop/view.cuh>
 
 // [step]
 // Computes one point, and tells if it has changed. u and next have a zero at each end.
@@ -30,13 +31,16 @@ __global__ void step(const double *f, const double *u, double *next, int n, int 
 // [end]
 
 // [solve]
-__global__ void solve(pycuda_coop::Grid grid, const double *f, double *u, double *v, int n,
+using cuda::std::span;
+
+__global__ void solve(pycuda_coop::Grid grid, span<const double> f, span<double> u, span<double> v,
                       int max_iterations) {
+  const int n = f.size();
   for (int iteration = 0; iteration < max_iterations; ++iteration) {
     bool changed = false;
-    for (auto i : grid.range(n)) changed |= relax(f, u, v, i);
+    for (auto i : grid.range(n)) changed |= relax(f.data(), u.data(), v.data(), i);
     grid.sync();  // In place of the end of the first launch.
-    for (auto i : grid.range(n)) changed |= relax(f, v, u, i);
+    for (auto i : grid.range(n)) changed |= relax(f.data(), v.data(), u.data(), i);
     if (!grid.max(changed)) break;  // Also a barrier. Every thread gets the same value.
   }
 }
@@ -93,7 +97,7 @@ def with_a_while_graph() -> None:
 
 # [kernel]
 def with_one_kernel() -> None:
-    solve(f, u, v, N, MAX_ITERATIONS, block=512, grid=pycuda.autoinit.device.multiprocessor_count)
+    solve(f, u, v, MAX_ITERATIONS, block=512, grid=pycuda.autoinit.device.multiprocessor_count)
     pycuda_coop.wait()
     # [end]
 

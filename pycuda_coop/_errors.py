@@ -91,6 +91,10 @@ class NoArgumentsError(ArgumentError, LogicError):
     """No values for a kernel that takes some, for which PyCUDA raises a LogicError."""
 
 
+class KeywordError(ArgumentError, ValueError):
+    """An unknown keyword, for which PyCUDA raises a ValueError."""
+
+
 class FormatError(StructError, ValueError):
     """A bad argument format."""
 

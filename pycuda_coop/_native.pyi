@@ -29,7 +29,12 @@ def validate_request(
 def validate_size(value: object, what: str, /) -> int: ...
 def kernel_name(function: Any, /) -> str: ...
 def set_signature(
-    function: Any, signature: Signature, places: list[tuple[str, int, int, str]], /
+    function: Any,
+    signature: Signature,
+    places: list[tuple[str, int, int, str]],
+    keywords: list[tuple[str, int]],
+    positional_count: int,
+    /,
 ) -> None:
     """Each place is a name, an offset, a size and a role, as in StoreParts."""
 

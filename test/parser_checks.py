@@ -1,6 +1,7 @@
 """What must hold for any input to our parsers. tools/fuzz.py and test_parsers.py both use these."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 from pycuda import _pvt_struct
 
@@ -8,6 +9,9 @@ from pycuda_coop import parse_format
 from pycuda_coop._errors import LogicError
 from pycuda_coop._signatures import built_in, declarations, fatbin, names, ptx, signatures
 from pycuda_coop._signatures.model import FLOATS, Pointer, Scalar
+from pycuda_coop._signatures.symbols import Symbols
+
+NO_LAYOUTS = SimpleNamespace(view_offsets=None)
 
 
 def check_format(data):
@@ -36,7 +40,7 @@ def check_compiler_output(data):
             assert all(text.count(name) >= 2 for name in module.variables_used_by(kernel))
             assert not module.parameters_read_as_constant(kernel) or "ld.global.nc" in text
             check_signature(kernel, [], module.parameters(kernel))
-        symbols = names.Symbols("kernel", [*module.kernels, *module.variables, *module.externals])
+        symbols = Symbols("kernel", [*module.kernels, *module.variables, *module.externals])
         with suppress(LogicError):
             assert symbols.find(text[-40:]) or len(str(symbols.not_found(text[-40:]))) < 10_000
     for symbol, declared in declarations.read_declarations(text, text).values():
@@ -47,7 +51,7 @@ def check_compiler_output(data):
 
 
 def check_signature(symbol, declared, in_ptx):
-    signature = signatures.Signature(symbol, symbol, declared, in_ptx, None)
+    signature = signatures.Signature(symbol, symbol, declared, in_ptx, NO_LAYOUTS)
     for parameter in signature.parameters:
         # The extension relies on these sizes.
         type_ = parameter.type

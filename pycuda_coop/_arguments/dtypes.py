@@ -17,6 +17,7 @@ from .._signatures.model import (
     Scalar,
     Struct,
     Type,
+    View,
     array_of,
     complex_of,
     scalar,
@@ -98,6 +99,8 @@ def to_numpy(type_: Type) -> np.dtype[Any]:
     if isinstance(type_, Struct):
         fields = {each.name: (to_numpy(each.type), each.offset) for each in type_.fields}
         return np.dtype(f"c{type_.size}") if type_.is_complex else _record_dtype(fields, type_.size)
+    if isinstance(type_, View) or (isinstance(type_, Scalar) and type_.kind is Kind.BYTES):
+        return np.dtype(f"V{type_.size}")
     if not isinstance(type_, Scalar):
         return np.dtype(np.uint64)
     if type_.name == "char":

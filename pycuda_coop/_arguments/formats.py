@@ -6,17 +6,22 @@ import numpy as np
 
 from .._errors import ArgumentError
 from .._format import FormatItem, parse_format
-from .._signatures.model import Kind, Pointer, Scalar, Struct, Type
+from .._signatures.model import Kind, Pointer, Scalar, Struct, Type, View
 from .._signatures.signatures import Signature
 from .dtypes import from_format, to_numpy
 from .given import Given, HostMemory, Number
 from .judge import judge_parameter, refusal_error
 from .verdicts import Copy, Refuse, StoreInteger, Verdict
 
+_NEEDS_DIRECT_CALL = Refuse("is a view, which no format describes", "Views need a direct call.")
+
 
 def check_format(signature: Signature, format: str | bytes) -> None:
     items, count = parse_format(format), len(signature.parameters)
     if len(items) != count:
+        for index, parameter in enumerate(signature.parameters):
+            if isinstance(parameter.type, View):
+                raise refusal_error(_NEEDS_DIRECT_CALL, signature, index)
         raise ArgumentError(
             f'"{signature.name}" takes {count} arguments, and the format {format!r} has '
             f'{len(items)}. Give one code for each parameter, such as "8s" for a float2.'
@@ -43,6 +48,8 @@ def keeps_value(item: FormatItem, verdict: Verdict, wanted: Type) -> bool:
 
 
 def misreading(item: FormatItem, wanted: Type) -> Refuse:
+    if isinstance(wanted, View):
+        return _NEEDS_DIRECT_CALL
     problem = f'would get bits that mean another value from the format "{item.code}"'
     return Refuse(problem, f'Prepare it with "{code_for(wanted)}".')
 

@@ -5,8 +5,8 @@ For each argument of a typed kernel:
 1. The extension looks among the plans that it has kept for this parameter and this kind of value.
    If one's bounds hold, it stores the bytes, and Python does not run.
 2. Otherwise it calls plan_for(), which has given.py describe the value in the terms of model.py.
-3. judge() picks the rules by what was given: those of numbers.py, pointers.py or structs.py. A new
-   type of parameter gets a class in model.py, and a branch here.
+3. judge() picks the rules by what was given: those of numbers.py, pointers.py, views.py or
+   structs.py. A new type of parameter gets a class in model.py, and a branch here.
 4. The type is first known by its name alone, which costs no compile. Before a refusal stands, the
    value is judged again, against the type from the debug information.
 5. A refusal becomes an ArgumentError, and is never kept. So it is raised on every call.
@@ -21,7 +21,17 @@ from typing import Any
 import numpy as np
 
 from .._errors import ArgumentError
-from .._signatures.model import Array, Opaque, Pointer, Scalar, Struct, Type, Unread
+from .._signatures.model import (
+    Array,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Unread,
+    View,
+    is_record,
+)
 from .._signatures.signatures import Signature
 from .given import (
     ArrayFacts,
@@ -45,6 +55,7 @@ from .structs import (
     what_it_takes,
 )
 from .verdicts import Convert, Copy, Refuse, Simplify, Verdict
+from .views import judge_view
 
 Path = tuple[int, ...]  # The index of a field or an element, at each level below a parameter.
 
@@ -89,10 +100,12 @@ def judge(given: Given, wanted: Type, *, is_field: bool = False) -> Verdict:
 def _judge_device_array(given: DeviceArray, wanted: Type) -> Verdict:
     if isinstance(wanted, Pointer):
         return judge_array(given, wanted)
-    if isinstance(wanted, Struct) and [type(field.type) for field in wanted.fields] == [Pointer]:
+    if isinstance(wanted, View):
+        return judge_view(given, wanted)
+    if isinstance(wanted, Struct) and [type(f.type) for f in wanted.fields] in ([Pointer], [View]):
         return Simplify(lambda array: (array,))
     name = type(given.value).__name__
-    if given.value is None or isinstance(wanted, Unread):
+    if given.value is None or isinstance(wanted, Unread | Opaque):
         refusal = _refuse_kind(name, wanted)
     elif isinstance(wanted, Scalar):
         item = "x.item()" if hasattr(given.value, "item") else "x.get().item()"
@@ -110,14 +123,16 @@ def _judge_device_array(given: DeviceArray, wanted: Type) -> Verdict:
 
 def _judge_host_memory(given: HostMemory, wanted: Type, is_field: bool) -> Verdict:
     element, count = given.element, math.prod(given.shape or ())
-    is_record = isinstance(element, Struct) and not element.is_complex and count == 1
-    is_void = given.shape is None and not is_record
+    is_one_record = is_record(element) and count == 1
+    is_void = given.shape is None and not is_one_record
     is_whole = element.size * count == wanted.size
     if is_whole and (is_void or (element.name == "uint8" and isinstance(wanted, Unread))):
         return Copy()
-    if isinstance(wanted, Unread):
-        return _refuse_kind("a record" if is_record else "host memory", wanted)
-    if is_void or is_record:
+    if isinstance(wanted, Unread) or (
+        isinstance(wanted, View) and not (is_one_record and is_whole)
+    ):
+        return _refuse_kind("a record" if is_one_record else "host memory", wanted)
+    if is_void or is_one_record:
         return judge_record(given, wanted)
     if isinstance(wanted, Pointer):
         remedy = "Copy it with gpuarray.to_gpu(), or wrap it in In()."
@@ -150,6 +165,9 @@ def _judge_number(given: Number, wanted: Type) -> Verdict:
 
 
 def _refuse_kind(given: str, wanted: Type) -> Refuse:
+    if isinstance(wanted, View):
+        remedy = "Make one with gpuarray.to_gpu(), or wrap a NumPy array in In() or Out()."
+        return Refuse(f"is {wanted}, which takes a device array, and got {given}", remedy, True)
     if isinstance(wanted, Opaque | Unread):
         remedy = (
             f"Pass {'a record or ' * isinstance(wanted, Opaque)}an np.void of {wanted.size} bytes."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._signatures.model import INTEGERS, Array, Kind, Pointer, Scalar, Struct, Type, scalar
+from .._signatures.model import INTEGERS, Array, Kind, Pointer, Scalar, Struct, Type, View, scalar
 
 # Two periods that agree at the start of two arrays agree all along, so a long array is sampled.
 _LARGEST_LISTED_ARRAY = 256
@@ -31,6 +31,8 @@ class Misreading(NamedTuple):
 def leaves(type_: Type, start: int = 0, *, is_sampled: bool = True) -> Iterator[Leaf]:
     if isinstance(type_, Scalar | Pointer):
         yield Leaf(start, type_ if isinstance(type_, Scalar) else _ADDRESS)
+    elif isinstance(type_, View):
+        yield Leaf(start, Scalar(type_.name, type_.size, type_.alignment, Kind.BYTES))
     elif isinstance(type_, Struct):
         for field in type_.fields:
             yield from leaves(field.type, start + field.offset, is_sampled=is_sampled)

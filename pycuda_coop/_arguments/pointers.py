@@ -8,7 +8,17 @@ import numpy as np
 
 from .. import _native
 from .._pycuda import drv
-from .._signatures.model import Array, Kind, Opaque, Pointer, Scalar, Struct, Type, Unread
+from .._signatures.model import (
+    Array,
+    Kind,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Unread,
+    is_record,
+)
 from .dtypes import to_numpy
 from .given import DeviceArray
 from .layouts import (
@@ -22,6 +32,7 @@ from .layouts import (
 from .verdicts import Refuse, StoreAddress, Verdict
 
 _OPT_OUT = "If the kernel is written for this, set its check_arrays = False."
+_USE_A_VIEW = "A pycuda_coop::View parameter takes it as it is."
 
 
 class _Spelling(NamedTuple):
@@ -42,27 +53,33 @@ _SPELLINGS = {
 
 
 def judge_array(given: DeviceArray, wanted: Pointer) -> Verdict:
-    facts = given.facts
-    if facts.may_have_no_memory and not _native.can_reach(facts.address):
-        problem = (
-            "got an array that has no memory, such as a fake tensor or one whose storage is empty"
-        )
-        return Refuse(
-            problem, "Pass a real array. Under torch.compile, wrap the call in a custom op."
-        )
-    if not facts.is_checked:
+    if refusal := missing_memory(given):
+        return refusal
+    if not given.facts.is_checked:
         return StoreAddress(1, may_write=not wanted.is_const)
     pointee = wanted.to
     shape = _shape_of(given.value) if isinstance(pointee, Array) else None
     # The order comes before the dtype, since GPUArray.astype() scrambles an array in Fortran order.
     return (
-        _wrong_contents(given)
+        wrong_contents(given)
         or _wrong_order(given)
-        or _wrong_dtype(given, wanted)
-        or _wrong_access(given, wanted)
+        or wrong_dtype(given, wanted, wanted)
+        or wrong_access(given, wanted, wanted)
         or _wrong_rows(given, wanted, shape)
         or StoreAddress(pointee.alignment, not wanted.is_const, shape)
     )
+
+
+def missing_memory(given: DeviceArray) -> Refuse | None:
+    if not given.facts.may_have_no_memory or _native.can_reach(given.facts.address):
+        return None
+    problem = "got an array that has no memory, such as a fake tensor or one whose storage is empty"
+    return Refuse(problem, "Pass a real array. Under torch.compile, wrap the call in a custom op.")
+
+
+def _opt_out(parameter: Type) -> str:
+    """A view is always checked."""
+    return _OPT_OUT if isinstance(parameter, Pointer) else ""
 
 
 def _host_array_or_itself(value: Any) -> Any:
@@ -82,7 +99,7 @@ def _spelling(given: DeviceArray) -> _Spelling:
     return next((_SPELLINGS[name] for name in libraries if name in _SPELLINGS), _Spelling())
 
 
-def _wrong_contents(given: DeviceArray) -> Refuse | None:
+def wrong_contents(given: DeviceArray) -> Refuse | None:
     facts = given.facts
     if facts.has_pending_view:
         problem = (
@@ -102,14 +119,14 @@ def _wrong_contents(given: DeviceArray) -> Refuse | None:
     return None
 
 
-def _wrong_dtype(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+def wrong_dtype(given: DeviceArray, wanted: Pointer, parameter: Type) -> Refuse | None:
     element, pointee = given.element, wanted.to
     pointee = pointee.element if isinstance(pointee, Array) else pointee
     if element is None or pointee.name == "char" or isinstance(pointee, Opaque):
         return None
     if isinstance(element, Scalar) and element.kind is Kind.BYTES:
         return None
-    problem = f"is {wanted}, and got an array of {element}"
+    problem = f"is {parameter}, and got an array of {element}"
     if isinstance(pointee, Unread):
         return Refuse(f"{problem}, which cannot be checked, since {pointee.reason}", _OPT_OUT, True)
     if _suits(element, pointee):
@@ -135,7 +152,7 @@ def _wrong_dtype(given: DeviceArray, wanted: Pointer) -> Refuse | None:
     if dtype.names:
         sizes = f" where this dtype has {element.size}" * (element.size != pointee.size)
         remedy = f"Make the array with {named}, which has {pointee.size} bytes{sizes}."
-    return Refuse(f"{problem}, whose bytes it would misread", f"{remedy} {_OPT_OUT}")
+    return Refuse(f"{problem}, whose bytes it would misread", f"{remedy} {_opt_out(parameter)}")
 
 
 def _dtype_to_suggest(element: Type, pointee: Type) -> np.dtype[Any]:
@@ -154,7 +171,7 @@ def _can_pycuda_convert(*dtypes: Any) -> bool:
 
 
 def _suits(element: Type, pointee: Type) -> bool:
-    if isinstance(element, Struct) and not element.is_complex and isinstance(pointee, Struct):
+    if is_record(element) and isinstance(pointee, Struct):
         is_misread = any(misreadings(element, pointee)) or misplacement(element, pointee)
         is_cut_off = loses_complex_part(element, pointee)
         return element.size == pointee.size and not is_misread and not is_cut_off
@@ -168,20 +185,23 @@ def _wrong_order(given: DeviceArray) -> Refuse | None:
     facts, copy = given.facts, _spelling(given).contiguous
     if facts.is_in_fortran_order:
         remedy = f"If the kernel expects that order, pass x.T. For C order, pass {copy}."
+        remedy += f" {_USE_A_VIEW}"
         return Refuse("got an array in Fortran order, which is not C-contiguous", remedy)
     if not facts.is_contiguous:
         problem = "got an array that is not C-contiguous, and would get only its first address"
-        return Refuse(problem, f"Pass {copy}. {_OPT_OUT}")
+        return Refuse(problem, f"Pass {copy}. {_USE_A_VIEW} {_OPT_OUT}")
     return None
 
 
-def _wrong_access(given: DeviceArray, wanted: Pointer) -> Refuse | None:
+def wrong_access(given: DeviceArray, wanted: Pointer, parameter: Type) -> Refuse | None:
     facts = given.facts
     if facts.address % (alignment := wanted.to.alignment):
         problem = f"got an address that is not a multiple of {alignment}, which {wanted.to} needs"
         return Refuse(problem, "Start the view on such a boundary, or pass a copy.")
     if facts.is_read_only and not wanted.is_const:
-        return Refuse("is not const, and got a read-only array", f"Declare it const. {_OPT_OUT}")
+        return Refuse(
+            "is not const, and got a read-only array", f"Declare it const. {_opt_out(parameter)}"
+        )
     return None
 
 

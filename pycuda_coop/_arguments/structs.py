@@ -8,7 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from .._signatures.model import Array, Field, Kind, Opaque, Pointer, Scalar, Struct, Type, array_of
+from .._signatures.model import (
+    Array,
+    Field,
+    Kind,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    View,
+    array_of,
+    is_record,
+)
 from .dtypes import to_numpy
 from .given import HostMemory, Items, Number, is_of_ml_dtypes
 from .layouts import (
@@ -29,7 +41,7 @@ _RECORD_REMEDY = "Make the dtype with module.get_dtype(), or pass a dict."
 
 def role_of(type_: Type) -> str:
     """A member of Role in src/cpp/arguments/plan.hpp."""
-    return {Pointer: "pointer", Scalar: "number"}.get(type(type_), "compound")
+    return {Pointer: "pointer", Scalar: "number", View: "view"}.get(type(type_), "compound")
 
 
 def what_it_takes(wanted: Struct | Array) -> str:
@@ -134,8 +146,7 @@ def judge_host_array(given: HostMemory, wanted: Struct | Array | Opaque) -> Verd
         return Refuse(misplaced, f"Pass {what_it_takes(wanted)}.")
     # Items that fall into padding would be lost, and records need an array of records to match.
     count = len(list(leaves(whole, is_sampled=False))) if is_readable else 0
-    is_record = isinstance(given.element, Struct) and not given.element.is_complex
-    if count == len(scalars) and (isinstance(inner, Array) or not is_record):
+    if count == len(scalars) and (isinstance(inner, Array) or not is_record(given.element)):
         return _copy_within_range(whole, given.data, wanted)
     remedy = f"Pass {what_it_takes(wanted)}"
     is_uniform = len(representations(wanted)) == 1

@@ -35,6 +35,18 @@ class StoreAddress(NamedTuple):
     shape: tuple[int, ...] | None = None  # The array's, if that has mattered.
 
 
+class StoreView(NamedTuple):
+    alignment: int
+    may_write: bool
+    layout: str
+    element_size: int
+    index_size: int
+    largest_index: int
+    pointer_offset: int
+    # For each axis, where it has one: its static extent, and the offsets of its extent and stride.
+    axes: tuple[tuple[int | None, int | None, int | None], ...]
+
+
 class StoreParts(NamedTuple):
     """Each item of a tuple, a list or a dict is judged in its turn."""
 
@@ -57,5 +69,5 @@ class Refuse(NamedTuple):
 
 
 # Convert is any of these. src/cpp/arguments/plan.hpp knows them by name.
-Convert = StoreInteger | StoreFloats | StoreAddress | StoreParts | Simplify
+Convert = StoreInteger | StoreFloats | StoreAddress | StoreView | StoreParts | Simplify
 Verdict = Copy | Convert | Refuse

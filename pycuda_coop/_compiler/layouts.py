@@ -10,12 +10,13 @@ from .._pycuda import drv
 from .._signatures.built_in import BUILT_IN
 from .._signatures.debug_info import DebugInfo, DebugParameter
 from .._signatures.dwarf import read_dwarf
-from .._signatures.model import Pointer, Type
+from .._signatures.model import Pointer, ViewForm, ViewOffsets
 from .._signatures.names import stable_symbol
 from .._signatures.ptx import Ptx
 from .cache import Entry
 from .nvcc import Output
 from .program import Program, SourceChangedError, compiler_errors, read_module
+from .view_offsets import view_offsets
 
 # DWARF leaves out an unused parameter that has this attribute.
 _NO_GRID_CONSTANT = "#undef __grid_constant__\n#define __grid_constant__\n"
@@ -24,7 +25,7 @@ _PROBE = "pycuda_coop_type_probe"
 _KERNEL_PARAMETERS = re.compile(r"__global__[^{;]{0,300}\(([^(){;]*)\)\s*\{")
 _TEMPLATE_PARAMETER = re.compile(r"\b(?:typename|class)\s+(\w+)\s*[,=>]")
 _TYPE_NAME = re.compile(r"\s*(?:(?:const|volatile|__grid_constant__)\s+)*(\w+)")
-_NO_USERS_TYPES = ("unsigned", "signed", "half", "cuComplex", "pycuda_coop", "Grid")
+_NO_USERS_TYPES = ("unsigned", "signed", "half", "cuComplex", "pycuda_coop", "Grid", "View", "cuda")
 
 
 def is_likely_needed(source: str) -> bool:
@@ -51,6 +52,12 @@ class Layouts:
     def __init__(self, program: Program, addition: str, module: Entry) -> None:
         self._program, self._source = program, program.source + addition
         self._options = module.facts["options"]
+        self._view_offsets: dict[ViewForm, ViewOffsets | str] = {}
+
+    def view_offsets(self, form: ViewForm) -> ViewOffsets | str:
+        if form not in self._view_offsets:
+            self._view_offsets[form] = view_offsets(self._program, form)
+        return self._view_offsets[form]
 
     def parameters(self, symbol: str, count: int) -> list[DebugParameter] | str:
         """Or why they are not known."""
@@ -77,7 +84,8 @@ class Layouts:
     def variable_files(self) -> dict[str, str] | None:
         return None if isinstance(self._as_written, str) else self._as_written.variable_files
 
-    def type_named(self, name: str) -> Type:
+    def pointer_to(self, name: str) -> Pointer:
+        """`name` is that of a type or a variable."""
         probe = (
             f'\n\n#line 1 "get_dtype"\nextern "C" __global__ void {_PROBE}(__typeof__({name}) *p)'
         )
@@ -89,7 +97,7 @@ class Layouts:
             raise UnsupportedError(f'cannot describe "{name}": nvcc made no machine code.')
         pointer = info.type(info.kernels[_PROBE][0][1])
         assert isinstance(pointer, Pointer)
-        return pointer.to
+        return pointer
 
     @cached_property
     def _as_written(self) -> DebugInfo | str:
@@ -100,9 +108,8 @@ class Layouts:
         return self._compile_or_explain(_NO_GRID_CONSTANT + self._source)
 
     def _compile(self, source: str) -> DebugInfo:
-        return DebugInfo(
-            self._program.compile_again(source, read_debug_info, *self._options, "-G").facts
-        )
+        entry = self._program.compile_again(source, read_debug_info, *self._options, "-G")
+        return DebugInfo(entry.facts, self.view_offsets)
 
     def _compile_or_explain(self, source: str) -> DebugInfo | str:
         try:

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from .. import _native
+from .._arguments.keywords import keywords_of_parameters, positional_count
 from .._arguments.structs import role_of
 from .._errors import LogicError
 from .._pycuda import drv
 from .._signatures import fatbin, ptx
-from .._signatures.names import Symbols, signature_of, stable_symbol
+from .._signatures.names import signature_of, stable_symbol
 from .._signatures.signatures import Signature
+from .._signatures.symbols import Symbols
 from .cache import Entry
 from .grid_kernels import supply_grid
 from .layouts import Layouts
@@ -86,7 +88,8 @@ class Loaded:
         if signature.has_grid:
             supply_grid(function, signature, self.ptx, symbol)
         places = [(p.name, p.offset, p.type.size, role_of(p.type)) for p in signature.parameters]
-        _native.set_signature(function, signature, places)
+        keywords = list(keywords_of_parameters(signature).items())
+        _native.set_signature(function, signature, places, keywords, positional_count(signature))
         has_barriers = signature.has_grid and not signature.only_checks_stop
         _native.set_requires_cooperative(function, has_barriers or self.ptx.syncs_grid(symbol))
         if self.observer:

@@ -15,8 +15,8 @@ from .._arguments.dtypes import to_numpy
 from .._device import current_device, driver_version
 from .._errors import LogicError, UnsupportedError
 from .._pycuda import drv
-from .._signatures.model import Opaque
-from .._signatures.names import stable_symbol
+from .._signatures.model import Opaque, Type
+from .._signatures.names import signature_of, stable_symbol
 from .cache import Cache
 from .instances import instantiated_symbols, instantiations, refuse_shared_variables
 from .layouts import Layouts, is_likely_needed
@@ -35,6 +35,13 @@ def _text_of(source: str) -> str:
     if isinstance(source, _FileSource):
         return source.path.read_text("latin-1") if source.path.exists() else ""
     return source
+
+
+def _dtype_of(name: str, type_: Type) -> np.dtype[Any]:
+    if isinstance(type_, Opaque):
+        size = f" Pass it as an np.void of {type_.size} bytes." if type_.size else ""
+        raise UnsupportedError(f'"{name}" has no dtype: {type_.reason}.{size}')
+    return to_numpy(type_)
 
 
 class SourceModule(compiler.SourceModule):  # type: ignore[misc]
@@ -121,19 +128,35 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
 
     def get_global(self, name: str) -> tuple[int, int]:
         """Return the address and size of a ``__device__`` or ``__constant__`` variable."""
-        symbol = self._main.variables.find(name)
-        if symbol is None:
-            raise self._main.variables.not_found(name)
-        address, size = self.module.get_global(symbol)
+        address, size = self.module.get_global(self._variable(name))
         return address, size
 
     def get_dtype(self, name: str) -> np.dtype[Any]:
         """Return a NumPy dtype with the compiler's names, offsets and size for the type `name`."""
-        type_ = self._main.layouts.type_named(" ".join(name.split()))
-        if isinstance(type_, Opaque):
-            size = f" Pass it as an np.void of {type_.size} bytes." if type_.size else ""
-            raise UnsupportedError(f'"{name}" has no dtype: {type_.reason}.{size}')
-        return to_numpy(type_)
+        return _dtype_of(name, self._main.layouts.pointer_to(" ".join(name.split())).to)
+
+    def get_array(self, name: str) -> Any:
+        """Return a ``__device__`` or ``__constant__`` variable as a GPUArray.
+
+        It has the variable's dtype, shape and memory, and keeps the module loaded.
+        """
+        from pycuda.gpuarray import GPUArray
+
+        symbol = self._variable(name)
+        pointer = self._main.layouts.pointer_to(signature_of(symbol).name)
+        if pointer.is_const:
+            raise LogicError(
+                f'"{name}" is const, so nvcc may have put its values into the code, where '
+                "no write would reach them. Remove the const."
+            )
+        dtype, (address, _) = _dtype_of(name, pointer.to), self.module.get_global(symbol)
+        return GPUArray(dtype.shape, dtype.base, gpudata=address, base=self.module)
+
+    def _variable(self, name: str) -> str:
+        symbol = self._main.variables.find(name)
+        if symbol is None:
+            raise self._main.variables.not_found(name)
+        return symbol
 
     def _resolve(self, name: str) -> tuple[Loaded, str]:
         main = self._main

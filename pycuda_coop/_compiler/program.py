@@ -45,6 +45,7 @@ class Program:
         *,
         keeps_restrict: bool = False,
         needs_debug_build: bool = False,
+        is_quiet: bool = False,
     ) -> None:
         """`addition` follows the source in the module itself. `title` names it in errors.
 
@@ -66,7 +67,7 @@ class Program:
             start = time.time_ns()
             if needs_debug_build:
                 self._start_debug_build(source + addition)
-            entry, included = self._build_module(source + addition, quiet=False)
+            entry, included = self._build_module(source + addition, quiet=is_quiet)
             entry.facts["dependencies"] = note_dependencies(included, compiler.include_dirs, start)
             if is_complete(entry.facts["dependencies"]):
                 cache.store(key, entry)
@@ -78,6 +79,10 @@ class Program:
         """Another module, with `addition` in place of this one's."""
         source = self.source + addition
         return self._answer([source], lambda: self._build_module(source, quiet=True)[0])
+
+    def compile_other(self, source: str) -> Entry:
+        """An unrelated source, with the module's options."""
+        return Program(source, "", self._title, self._compiler, self._cache, is_quiet=True).module
 
     def compile_again(self, source: str, read: Callable[[Output], Entry], *options: str) -> Entry:
         """With the module's options and these."""

@@ -10,6 +10,7 @@ from .. import _native
 from .._arguments.argument_types import classify, interface_dtype
 from .._arguments.formats import check_format
 from .._arguments.judge import plan_for, reading_error
+from .._arguments.keywords import missing_argument_error, repeated_argument_error
 from .._arguments.streams import foreign_stream_handle
 from .._attribute_values import AccessPolicyWindow, ProgrammaticEvent
 from .._attributes import native_table

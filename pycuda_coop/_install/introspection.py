@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import _native
+from .._arguments.keywords import for_inspect
 from .._signatures.signatures import Signature
 
 
@@ -33,7 +34,8 @@ class _OfInstance:
 def _documentation(signature: Signature) -> str:
     return (
         f"__global__ void {signature}\n\n"
-        "Call it with these arguments, and with block=, grid= and any launch attributes."
+        "Call it with these arguments, by position or by name, and "
+        "with block=, grid= and any launch attributes."
     )
 
 
@@ -58,5 +60,5 @@ def members(function_class: Any) -> dict[str, Any]:
         "__repr__": show,
         "__reduce__": _refuse_pickling,
         "__doc__": _OfInstance(_documentation, own_doc, own_doc),
-        "__signature__": _OfInstance(Signature.for_inspect, None, any_arguments),
+        "__signature__": _OfInstance(for_inspect, None, any_arguments),
     }

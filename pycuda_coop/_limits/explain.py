@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _native
+from .._arguments.keywords import CALL_KEYWORDS, unknown_argument_error
 from .._attributes import ATTRIBUTES
 from .._config import Description, LaunchConfig, attributes_of, described
 from .._cuda import Result
@@ -20,6 +21,7 @@ from .._errors import (
     driver_error,
 )
 from .._pycuda import drv
+from .._signatures.signatures import Signature
 from .checks import Attempt
 
 _CONTEXT_FAULTS = (Result.INVALID_CONTEXT, Result.INVALID_HANDLE, Result.CONTEXT_IS_DESTROYED)
@@ -122,12 +124,16 @@ def attribute_value_error(name: str, value: object) -> Exception:
     return ValueError(f"{name} must be {ATTRIBUTES[name].allowed_values()}, not {value!r}")
 
 
-def keyword_error(keyword: str, form: str) -> Exception:
+def keyword_error(keyword: str, form: str, signature: Signature | None = None) -> Exception:
+    is_misplaced = keyword in ("check_arrays", "barrier_timeout", "timeout", "progress")
+    may_be_argument = form == "__call__" and not is_misplaced
+    if signature and may_be_argument and (unknown := unknown_argument_error(signature, keyword)):
+        return unknown
     error, opening, own = {
         "__call__": (
             ValueError,
             "extra keyword arguments",
-            ["grid", "block", "shared", "stream", "config", "texrefs", "time_kernel"],
+            list(CALL_KEYWORDS),
         ),
         "LaunchConfig": (TypeError, "unknown field of LaunchConfig", ["grid", "block", "shared"]),
     }.get(form, (TypeError, "unknown keyword arguments", ["shared_size"]))
@@ -145,7 +151,7 @@ def keyword_error(keyword: str, form: str) -> Exception:
     elif keyword in ("timeout", "progress"):
         hint = ". Pass it to pycuda_coop.wait()"
     elif form == "__call__" and not nearest:
-        hint = ". A kernel's own arguments go by position"
+        hint = ". Arguments go by name only for a kernel of pycuda_coop.SourceModule"
     elif form.startswith("prepared") and keyword in ("grid", "block", "stream"):
         hint = ". Give grid, block and, in prepared_async_call, stream once each, by position"
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,21 +12,26 @@ from .model import (
     Field,
     Kind,
     Opaque,
+    Pointer,
     Scalar,
     Struct,
     Type,
+    View,
+    ViewForm,
     array_of,
     complex_of,
     pointer_to,
     scalar,
 )
 from .names import display_name, stable_symbol
+from .views import FindOffsets, form_in_parts, make_view, parse_view, span_form
 
 _ENCODINGS = {2: Kind.BOOLEAN, 4: Kind.FLOATING, 5: Kind.SIGNED, 6: Kind.SIGNED}
 _ENCODINGS |= dict.fromkeys((7, 8, 16), Kind.UNSIGNED)
 # The compiler's own members: a base class, and what virtual functions and bases need.
 _BASE = "__b_"
 _VIRTUAL = ("__vptr", "__v_", "__p_")
+_LIBCUDACXX_VIEW = re.compile(r"(?:cuda::std::)?(?:md)?span<")
 _COMPLEX = re.compile(r"(?:\w+::)*complex<(float|double)>")
 
 
@@ -35,7 +41,8 @@ class DebugParameter(NamedTuple):
 
 
 class DebugInfo:
-    def __init__(self, facts: dict[str, Any]) -> None:
+    def __init__(self, facts: dict[str, Any], find_offsets: FindOffsets) -> None:
+        self._find_offsets = find_offsets
         self._described = facts.get("types", {})
         self._types: dict[str, Type] = {}
         self.kernels = {stable_symbol(s): found for s, found in facts.get("kernels", {}).items()}
@@ -79,9 +86,11 @@ class DebugInfo:
             return pointer_to(shown, lambda: self.type(inner), is_const)
         if kind == "array":
             element, shape = self.type(inner), tuple(each or 0 for each in described["shape"])
-            return element if isinstance(element, Opaque) else array_of(element, shape)
+            return element if _is_opaque(element) else array_of(element, shape)
         if name in BUILT_IN and BUILT_IN[name].size == size:
             return BUILT_IN[name]
+        if kind == "struct" and _LIBCUDACXX_VIEW.match(name) and _has_reserved_names(described):
+            return self._view(name, size, described)
         if kind == "struct" and size:
             return self._struct(name, size, described["members"])
         if kind == "enum" and size in (1, 2, 4, 8):
@@ -90,6 +99,22 @@ class DebugInfo:
             return scalar(name, _ENCODINGS[described["encoding"]], size)
         reason = "it is a union" if kind == "union" else f"NumPy has nothing like {name}"
         return Opaque(name, size, 1, reason)
+
+    def _view(self, name: str, size: int, described: dict[str, Any]) -> Type:
+        form = _form_of(name, described)
+        pointers = list(self._pointers_in(described))
+        if form is None or len(pointers) != 1:
+            reason = "only the default accessor and the left, right and stride layouts are known"
+            return Opaque(name, size, 1, reason)
+        return make_view(pointers[0], form, size, self._find_offsets)
+
+    def _pointers_in(self, described: dict[str, Any]) -> Iterator[Pointer]:
+        inner = [member[2] for member in described.get("members", ())] or [described["type"]]
+        for number in filter(None, inner):
+            if self._described[number]["kind"] != "pointer":
+                yield from self._pointers_in(self._described[number])
+            elif isinstance(pointer := self.type(number), Pointer):
+                yield pointer
 
     def _struct(self, name: str, size: int, members: list[Any]) -> Type:
         fields: list[Field] = []
@@ -115,6 +140,25 @@ class DebugInfo:
         return Struct(name, size, alignment, tuple(fields))
 
 
+def _is_opaque(type_: Type) -> bool:
+    return isinstance(type_, Opaque) and not isinstance(type_, View)
+
+
+def _has_reserved_names(described: dict[str, Any]) -> bool:
+    """From CUDA 13 on, a name has no namespace, so this tells libcu++'s span from a user's."""
+    return all((member[0] or "").startswith("__") for member in described["members"])
+
+
+def _form_of(name: str, described: dict[str, Any]) -> ViewForm | None:
+    if parsed := parse_view(name):
+        return parsed[1]
+    if name.startswith("span<"):
+        return span_form(name.removesuffix(">").rpartition(",")[2].strip())
+    # From CUDA 13 on, a name has typedefs for its arguments. That of a base class is still mangled.
+    bases = (member[0].removeprefix(_BASE) for member in described["members"])
+    return form_in_parts(" ".join(display_name(f"_Z{base}") for base in bases))
+
+
 def _shown(name: str | None) -> str:
     """Before CUDA 13, the name of a struct is mangled."""
     return display_name(name) if name and name.startswith("_Z") else name or "?"
@@ -125,7 +169,7 @@ def _why_no_field(member: str | None, type_: Type, bits: int | None) -> str | No
         return f'"{member}" is a bit field'
     if member and member.startswith(_VIRTUAL):
         return "it has virtual functions or bases"
-    if isinstance(type_, Opaque):
+    if isinstance(type_, Opaque) and _is_opaque(type_):
         place = f'its field "{member}"' if member else "an unnamed member"
         return f"{place} cannot be described: {type_.reason}"
     return None

@@ -89,11 +89,52 @@ class Opaque(Type):
     reason: str
 
 
+class ViewLayout(Enum):
+    """The values are the members of ViewLayout in src/cpp/arguments/store_view.hpp."""
+
+    SPAN = "span"
+    STRIDE = "stride"
+    LEFT = "left"
+    RIGHT = "right"
+
+
+class ViewForm(NamedTuple):
+    """The type of a span or an mdspan, without its element."""
+
+    layout: ViewLayout
+    index_name: str
+    extents: tuple[int | None, ...]  # None for a dynamic one.
+
+
+class ViewOffsets(NamedTuple):
+    """Where a view keeps its parts, in bytes."""
+
+    size: int
+    pointer: int
+    extents: tuple[int, ...]  # Of the dynamic ones.
+    strides: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class View(Opaque):
+    """A span or an mdspan of libcu++. It takes a device array, and is opaque to all else."""
+
+    pointer: Pointer
+    form: ViewForm
+    index: Scalar
+    # It compiles on first use. A string says why they are not known.
+    find_offsets: Callable[[], ViewOffsets | str] = field(repr=False)
+
+
 @dataclass(eq=False)
 class Unread(Type):
     """Only its name is known: no second compile has been made, or that has failed."""
 
     reason: str = ""
+
+
+def is_record(type_: Type) -> bool:
+    return isinstance(type_, Struct) and not type_.is_complex
 
 
 def scalar(name: str, kind: Kind, size: int) -> Scalar:

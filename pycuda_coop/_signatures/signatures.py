@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import keyword
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +11,23 @@ from .._errors import ArgumentError
 from .built_in import COMPLEX_TYPEDEF, pointer_to_unread, type_named
 from .debug_info import DebugParameter
 from .declarations import parameter_name
-from .model import Kind, Opaque, Pointer, Scalar, Struct, Type, Unread, pointer_to, scalar
+from .model import (
+    Kind,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Unread,
+    View,
+    ViewForm,
+    ViewOffsets,
+    pointer_to,
+    scalar,
+)
 from .names import signature_of
 from .ptx import PtxParameter
+from .views import view_named
 
 _GRID = "pycuda_coop::Grid"
 _ANY_GRID = re.compile(rf"(?:const )?{_GRID}(?: const)?[*&]*")
@@ -28,6 +40,8 @@ _CONST_OBJECT = re.compile(r"const [^*]*")
 class Layouts(Protocol):
     def parameters(self, symbol: str, count: int) -> list[DebugParameter] | str:
         """Compiles again. A string says why they are not known."""
+
+    def view_offsets(self, form: ViewForm) -> ViewOffsets | str: ...
 
 
 @dataclass
@@ -62,7 +76,8 @@ class Signature:
             )
         ):
             name = parameter_name(declaration)
-            type_ = _first_guess(type_name, declaration, ptx)
+            view = view_named(type_name, ptx.size, layouts.view_offsets)
+            type_ = view or _first_guess(type_name, declaration, ptx)
             self.parameters.append(
                 Parameter(name or f"arg{index}", 0, type_, declaration, ptx, name is not None)
             )
@@ -91,20 +106,24 @@ class Signature:
     def full_type(self, index: int) -> Type:
         """Compiles again, unless the type's name has told all."""
         known = self.parameters[index].type
-        innermost = known.to if isinstance(known, Pointer) else known
+        pointer = known.pointer if isinstance(known, View) else known
+        innermost = pointer.to if isinstance(pointer, Pointer) else known
         is_guess = isinstance(known, Scalar) and known.kind is Kind.UNKNOWN_SIGN
         if not is_guess and not isinstance(innermost, Unread):
             return known
         found = self._debug if isinstance(self._debug, str) else self._debug[index].type
+        if isinstance(found, View) and found.size == known.size:
+            return replace(known, pointer=found.pointer) if isinstance(known, View) else found
         if isinstance(found, Type) and found.size == known.size:
             return replace(found, name=known.name) if known.name else found
         if isinstance(found, Opaque):
             return replace(found, name=known.name, size=known.size)
         reason = found if isinstance(found, str) else "it has another size under -G"
-        if isinstance(known, Pointer):
-            return pointer_to(
-                known.name, lambda: Unread(innermost.name, 0, 1, reason), known.is_const
+        if isinstance(pointer, Pointer):
+            unread = pointer_to(
+                pointer.name, lambda: Unread(innermost.name, 0, 1, reason), pointer.is_const
             )
+            return replace(known, pointer=unread) if isinstance(known, View) else unread
         return known if is_guess else Unread(known.name, known.size, known.alignment, reason)
 
     @cached_property
@@ -115,12 +134,19 @@ class Signature:
     def subject(self, index: int) -> str:
         """As in: parameter 1 of "scale" (float* x)."""
         parameter = self.parameters[index]
-        shown = f"{parameter.type} {parameter.name if parameter.is_named else ''}".strip()
+        name = self._type_name(index) if parameter.type.name else ""
+        shown = f"{name} {parameter.name if parameter.is_named else ''}".strip()
         return f'parameter {index} of "{self.name}"' + (f" ({shown})" if shown else "")
 
-    def _shown_type(self, index: int) -> str:
+    def _type_name(self, index: int) -> str:
+        named = self.parameters[index].type
+        # In a template, only the debug information may tell that it is a view.
+        is_telling = named.name and not (isinstance(named, Unread) and "span<" in named.name)
+        return named.name if is_telling else self.full_type(index).name
+
+    def shown_type(self, index: int) -> str:
         parameter = self.parameters[index]
-        name = parameter.type.name or self.full_type(index).name
+        name = self._type_name(index)
         if isinstance(parameter.type, Pointer) and "__restrict__" in parameter.declaration:
             name += " __restrict__"
         if isinstance(parameter.type, Scalar | Pointer):
@@ -134,20 +160,9 @@ class Signature:
             )
         return f"const __grid_constant__ {name}" if is_grid_constant else name
 
-    def for_inspect(self) -> inspect.Signature:
-        shown: dict[str, inspect.Parameter] = {}
-        for index, parameter in enumerate(self.parameters):
-            name = parameter.name if parameter.name.isidentifier() else f"arg{index}"
-            while name in shown or name == "kwargs" or keyword.iskeyword(name):
-                name += "_"
-            kind = inspect.Parameter.POSITIONAL_ONLY
-            shown[name] = inspect.Parameter(name, kind, annotation=self._shown_type(index))
-        rest = inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)
-        return inspect.Signature([*shown.values(), rest])
-
     def __str__(self) -> str:
         shown = (
-            self._shown_type(index) + (f" {parameter.name}" if parameter.is_named else "")
+            self.shown_type(index) + (f" {parameter.name}" if parameter.is_named else "")
             for index, parameter in enumerate(self.parameters)
         )
         return f"{self.name}({', '.join(shown)})"

@@ -23,7 +23,7 @@ from pycuda_coop._compiler.nvcc import Output
 from pycuda_coop._compiler.paths import Links
 from pycuda_coop._graphs import conditions
 from pycuda_coop._signatures import names
-from pycuda_coop._signatures.names import Symbols
+from pycuda_coop._signatures.symbols import Symbols
 
 ODD = "O'Brien, $HOME `touch ran` josé"
 SOURCE = '#include "value.h"\n__global__ void k(char *out, VALUE v) { memcpy(out, &v, sizeof v); }'

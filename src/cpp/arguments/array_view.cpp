@@ -5,8 +5,6 @@
 namespace coop {
 namespace {
 
-using Axes = boost::container::small_vector<int64_t, 8>;
-
 [[gnu::noinline]] CUdeviceptr integer_address(PyObject* memory) {
   const WideInt address = long_value(Ref(PyNumber_Long(memory)).get());
   if (!Range::of_either(sizeof(CUdeviceptr)).holds(address)) {
@@ -15,13 +13,23 @@ using Axes = boost::container::small_vector<int64_t, 8>;
   return static_cast<CUdeviceptr>(address);
 }
 
-Axes read_axes(PyObject* sequence) {
+void read_numbers(PyObject* sequence, Axes::Numbers& numbers) {
   const Ref items(PySequence_Tuple(sequence));
-  Axes axes;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
-    axes.push_back(static_cast<int64_t>(index_value(PyTuple_GET_ITEM(items.get(), i))));
+    numbers.push_back(static_cast<int64_t>(index_value(PyTuple_GET_ITEM(items.get(), i))));
   }
-  return axes;
+}
+
+[[gnu::noinline]] void keep_axes(Axes& kept, size_t axes, const int64_t* shape,
+                                 const int64_t* strides, int64_t unit, int64_t itemsize) {
+  kept.itemsize = itemsize;
+  kept.lengths.assign(shape, shape + axes);
+  kept.strides.resize(axes, boost::container::default_init);
+  uint64_t dense = itemsize;
+  for (size_t axis = axes; axis-- > 0; dense *= shape[axis]) {
+    kept.strides[axis] = static_cast<int64_t>(
+        strides != nullptr ? strides[axis] * static_cast<uint64_t>(unit) : dense);
+  }
 }
 
 [[gnu::noinline]] bool is_in_fortran_order(size_t axes, const int64_t* shape,
@@ -70,6 +78,7 @@ CUdeviceptr memory_address(PyObject* memory) {
 
 void set_layout(ArrayView& view, size_t axes, const int64_t* shape, const int64_t* strides,
                 int64_t unit, int64_t itemsize) {
+  if (view.axes != nullptr) keep_axes(*view.axes, axes, shape, strides, unit, itemsize);
   // Unsigned, so that a malformed array overflows harmlessly.
   uint64_t dense = itemsize;
   uint64_t first = 0;
@@ -93,15 +102,18 @@ void set_layout(ArrayView& view, size_t axes, const int64_t* shape, const int64_
   view.bytes = static_cast<int64_t>(bytes);
 }
 
-void set_layout(ArrayView& view, PyObject* shape, PyObject* strides) {
-  const Axes lengths = read_axes(shape);
-  const Axes steps = strides != Py_None ? read_axes(strides) : Axes();
+void set_layout(ArrayView& view, PyObject* shape, PyObject* strides, PyObject* itemsize) {
+  Axes::Numbers lengths;
+  Axes::Numbers steps;
+  read_numbers(shape, lengths);
+  if (strides != Py_None) read_numbers(strides, steps);
   if (strides != Py_None && steps.size() != lengths.size()) {
     throw BadValue{hooks.PackingError, text("has the strides %R for the shape %R", strides, shape)};
   }
-  const WideInt itemsize = index_value(attribute(view.dtype.get(), COOP_NAME("itemsize")).get());
+  const WideInt bytes = index_value(
+      itemsize != nullptr ? itemsize : attribute(view.dtype.get(), COOP_NAME("itemsize")).get());
   set_layout(view, lengths.size(), lengths.data(), strides != Py_None ? steps.data() : nullptr, 1,
-             static_cast<int64_t>(itemsize));
+             static_cast<int64_t>(bytes));
 }
 
 bool read_array(PyObject* object, TypeInfo type, const Reading& reading, ArrayView& view) {

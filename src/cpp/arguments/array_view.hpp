@@ -17,6 +17,14 @@ namespace coop {
 // Each reads more than the one before.
 enum class Detail : char { address, checks, extent };
 
+struct Axes {
+  using Numbers = boost::container::small_vector<int64_t, 8>;
+
+  Numbers lengths;
+  Numbers strides;  // In bytes.
+  int64_t itemsize = 0;
+};
+
 struct ArrayView {
   CUdeviceptr address = 0;
   Ref owner;                       // Keeps the memory alive, where the array alone may not.
@@ -38,6 +46,7 @@ struct ArrayView {
   // With Detail::extent. Detail::checks sets them for most arrays, and else leaves them 0.
   int64_t first_byte = 0;  // From `address`.
   int64_t bytes = 0;       // From the first to the last.
+  Axes* axes = nullptr;    // If the caller has set this, it is filled in too.
 };
 
 struct Reading {
@@ -60,8 +69,9 @@ bool read_array(PyObject* object, TypeInfo type, const Reading& reading, ArrayVi
 // `strides` are in units of `unit` bytes, or null for C order.
 void set_layout(ArrayView& view, size_t axes, const int64_t* shape, const int64_t* strides,
                 int64_t unit, int64_t itemsize);
-// From a sequence of lengths, one of strides in bytes or None, and `view.dtype`.
-void set_layout(ArrayView& view, PyObject* shape, PyObject* strides);
+// From a sequence of lengths, and one of strides in bytes or None. A null `itemsize` is that of
+// `view.dtype`.
+void set_layout(ArrayView& view, PyObject* shape, PyObject* strides, PyObject* itemsize = nullptr);
 // From the attributes that GPUArray and ndarray both have.
 void read_numpy_details(PyObject* array, ArrayView& view);
 

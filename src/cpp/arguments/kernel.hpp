@@ -55,7 +55,9 @@ struct Kernel {
   // These are set for the kernels of our SourceModule.
   Ref signature;
   std::vector<Place> places;
-  std::vector<Value> typed_values;  // Their offsets and sizes.
+  std::vector<Value> typed_values;               // Their offsets and sizes.
+  std::vector<std::pair<Ref, size_t>> keywords;  // Each with its parameter's index.
+  size_t positional_count = 0;  // As far as the last parameter that has no keyword.
   bool checks_arrays = true;
   std::optional<GridUse> grid;  // All else here then leaves that parameter out.
   double barrier_timeout = 30;  // In seconds, or infinite.

@@ -46,6 +46,10 @@ Plan::Plan(const ValueKind& for_kind, PyObject* given_verdict)
       shape = attribute(given_verdict, COOP_NAME("shape"));
       if (shape.get() == Py_None) shape.reset();
       break;
+    case Action::StoreView:
+      misalignment = number_in<uint64_t>(fields.attr("alignment")) - 1;
+      may_write = view.emplace(given_verdict).may_write;
+      break;
     case Action::StoreParts: repeats = number_in<size_t>(fields.attr("repeats")); break;
     case Action::Simplify: function = attribute(given_verdict, COOP_NAME("function")); break;
   }
@@ -56,6 +60,7 @@ boost::local_shared_ptr<const Plan> Place::keep(const ValueKind& kind, PyObject*
   if (plan->action == Action::StoreParts && parts.empty()) {
     parts = read_places(attribute(verdict, COOP_NAME("parts")).get());
   }
+  if (plan->view) role = Role::view;
   if (plan->action == Action::StoreInteger && plan->range.high > 0) integers = plan->range;
   if (plan->action == Action::StoreFloats && plan->parts == 1 && size > 2)
     float_limit = plan->limit;

@@ -6,6 +6,7 @@
 #include <boost/smart_ptr/local_shared_ptr.hpp>
 #include <vector>
 
+#include "arguments/store_view.hpp"
 #include "base/named_enum.hpp"
 #include "base/values.hpp"
 
@@ -23,8 +24,9 @@ struct ValueKind {
 };
 
 // The names of the classes in verdicts.py.
-COOP_NAMED_ENUM(Action, Copy, StoreInteger, StoreFloats, StoreAddress, StoreParts, Simplify)
-COOP_NAMED_ENUM(Role, number, pointer, compound)
+COOP_NAMED_ENUM(Action, Copy, StoreInteger, StoreFloats, StoreAddress, StoreView, StoreParts,
+                Simplify)
+COOP_NAMED_ENUM(Role, number, pointer, view, compound)
 
 struct Plan {
   Plan(const ValueKind& for_kind, PyObject* verdict);
@@ -43,6 +45,7 @@ struct Plan {
   uint64_t misalignment = 0;  // The bits that an address must not have.
   Ref shape;
   bool may_write = false;
+  std::optional<ViewPlan> view;
   size_t repeats = 1;
   Ref function;
 };

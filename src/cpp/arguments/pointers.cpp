@@ -6,13 +6,20 @@ namespace coop {
 namespace {
 
 [[gnu::noinline]] void read_handler(Call& call, PyObject* handler, Detail detail, ArrayView& view) {
-  append_to(call.handlers, handler);
-  view.address =
-      memory_address(Ref(PyObject_CallMethod(handler, "get_device_alloc", nullptr)).get());
   const Ref array = optional_attribute(handler, COOP_NAME("array"));
   if (detail != Detail::address && array && type_info(array.get()).kind == Kind::host_array) {
     read_numpy_details(array.get(), view);
+    if (view.axes != nullptr && view.bytes == 0) return;  // PyCUDA cannot allocate nothing.
+    if (view.axes != nullptr && !view.is_contiguous && !view.is_in_fortran_order) {
+      throw BadValue{hooks.ArgumentError,
+                     text("got %S() of an array with gaps, which PyCUDA cannot copy. Pass a "
+                          "contiguous one",
+                          type_name(handler).get())};
+    }
   }
+  append_to(call.handlers, handler);
+  view.address =
+      memory_address(Ref(PyObject_CallMethod(handler, "get_device_alloc", nullptr)).get());
 }
 
 void note_stream(Call& call, CUstream stream, bool is_current) {

@@ -38,6 +38,8 @@ void read_cupy(PyObject* array, const Library& library, const Reading& reading, 
     Getter ptr{"ptr"};
     Getter device_id{"device_id"};
     Getter dtype{"dtype"};
+    Getter shape{"shape"};
+    Getter strides{"strides"};
     Getter is_contiguous{"_c_contiguous"};
   } get;
   const Ref data = get.data.from(array);
@@ -47,7 +49,9 @@ void read_cupy(PyObject* array, const Library& library, const Reading& reading, 
   view.dtype = get.dtype.from(array);
   view.device = static_cast<int>(index_value(get.device_id.from(data.get()).get()));
   view.is_contiguous = get.is_contiguous.from(array).get() == Py_True;
-  if (reading.detail == Detail::extent || !view.is_contiguous) read_numpy_details(array, view);
+  if (reading.detail == Detail::extent || !view.is_contiguous) {
+    set_layout(view, get.shape.from(array).get(), get.strides.from(array).get());
+  }
 }
 
 }  // namespace coop

@@ -117,7 +117,7 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
 
   view.stream = reading.known_stream.of(library, tensor.device.device_id);
   view.has_pending_view =
-      reading.detail == Detail::checks &&
+      reading.detail != Detail::address &&
       ((may_be_negated(tensor, view) && says_yes(library.is_negative, array)) ||
        (tensor.dtype.code == kDLComplex && says_yes(library.is_conjugate, array)));
 }

@@ -44,15 +44,19 @@ void read_gpu_array(PyObject* array, const Reading& reading, ArrayView& view) {
     static std::array<DictKey, 4> keys{DictKey("dtype"), DictKey("shape"), DictKey("strides"),
                                        DictKey("itemsize")};
     std::array<PyObject*, 4> found{};
-    bool is_usual = reading.detail == Detail::checks;
+    bool is_usual = true;
     for (size_t i = 0; i < keys.size(); ++i) {
       found[i] = keys[i].find_in(dict.get());
       is_usual &= found[i] != nullptr;
     }
-    if (is_usual && is_plainly_contiguous(found[1], found[2], found[3])) {
-      view.dtype = borrow(found[0]);
-    } else {
+    if (!is_usual) {
       read_numpy_details(array, view);
+    } else {
+      view.dtype = borrow(found[0]);
+      if (reading.detail == Detail::extent ||
+          !is_plainly_contiguous(found[1], found[2], found[3])) {
+        set_layout(view, borrow(found[1]).get(), borrow(found[2]).get(), borrow(found[3]).get());
+      }
     }
   }
   view.address = memory_address(view.owner.get());

@@ -24,6 +24,7 @@ struct Target {
   int simplified = 0;
 
   size_t parameter() const { return whole != nullptr ? whole->parameter() : index; }
+  bool checks_arrays() const { return call.kernel->checks_arrays || place.role != Role::pointer; }
   [[gnu::cold]] Ref path() const {
     if (whole == nullptr) return Ref(PyTuple_New(0));
     return Ref(PySequence_Concat(whole->path().get(), Ref(Py_BuildValue("(n)", index)).get()));
@@ -121,7 +122,11 @@ bool store_address(const Target& target, const Plan& plan, const Given& given, b
                        (plan.shape && !has_shape(given.value, plan.shape)))) {
     return false;
   }
-  std::memcpy(target.bytes, &array.address, sizeof array.address);
+  if (plan.view) {
+    store_view(*plan.view, array, target.bytes);
+  } else {
+    std::memcpy(target.bytes, &array.address, sizeof array.address);
+  }
   if (plan.may_write) note_write(target, given);
   return true;
 }
@@ -172,7 +177,8 @@ bool follow(const Target& target, const Plan& plan, const Given& given, bool is_
     case Action::StoreInteger:
       return store_within(plan, integer_of(given), target.bytes, target.place.size);
     case Action::StoreFloats: return store_floats(target, plan, given.value);
-    case Action::StoreAddress: return store_address(target, plan, given, is_new_plan);
+    case Action::StoreAddress:
+    case Action::StoreView: return store_address(target, plan, given, is_new_plan);
     case Action::StoreParts: return store_parts(target, plan, given.value);
     case Action::Simplify: store_simplified(target, plan, given.value); return true;
   }
@@ -195,7 +201,7 @@ Ref facts_of(const ArrayView& array, bool is_checked) {
 [[gnu::cold, gnu::noinline]] void ask_judge(const Target& target, const Given& given) {
   const Kernel& kernel = *target.call.kernel;
   const Ref facts =
-      given.array != nullptr ? facts_of(*given.array, kernel.checks_arrays) : borrow(Py_None);
+      given.array != nullptr ? facts_of(*given.array, target.checks_arrays()) : borrow(Py_None);
   const Ref verdict = call_hook(hooks.plan_for, "(OnOOO)", kernel.signature.get(),
                                 target.parameter(), target.path().get(), given.value, facts.get());
   std::memset(target.bytes, 0, target.place.size);
@@ -227,13 +233,17 @@ uint64_t facts_key(const ArrayView& array, bool is_checked) {
 
 bool store_array(const Target& target, PyObject* value, TypeInfo type) {
   Call& call = target.call;
-  const bool is_checked = call.kernel->checks_arrays;
-  const bool is_pointer = target.place.role == Role::pointer;
+  const bool is_checked = target.checks_arrays();
+  const bool is_pointer = target.place.role == Role::pointer || target.place.role == Role::view;
+  // In a template, only the judge may find that a parameter is a view.
+  const bool may_be_view = target.place.role != Role::pointer;
+  const Detail detail = may_be_view  ? Detail::extent
+                        : is_checked ? Detail::checks
+                                     : Detail::address;
+  Axes axes;
   ArrayView array;
-  if (!read_argument(call, value, type, is_checked ? Detail::checks : Detail::address, is_pointer,
-                     array)) {
-    return false;
-  }
+  if (may_be_view) array.axes = &axes;
+  if (!read_argument(call, value, type, detail, is_pointer, array)) return false;
   // Only the details tell an empty array from one with no memory.
   if (!is_checked && array.address < lowest_usual_address &&
       (is_foreign(type.kind) || type.kind == Kind::other)) {

@@ -13,6 +13,7 @@
   X(PackingError) X(SizeError) X(StructError) X(UnsupportedError) \
   /* Functions that return an error */ \
   X(attribute_value_error) X(driver_error) X(keyword_error) X(launch_error) X(plain_launch_error) \
+  X(missing_argument_error) X(repeated_argument_error) \
   X(foreign_stop_error) X(query_error) X(unknown_layout_error) \
   /* What is worked out once, and then remembered */ \
   X(allow_shared) X(check_argument_bytes) X(check_residency) X(check_support) X(classify) \

@@ -50,8 +50,8 @@ unsigned validate_size(const py::object& value, const char* what) {
 
 py::object kernel_name(const py::object& function) { return py::object(kernel_of(function)->name); }
 
-void set_signature(const py::object& function, const py::object& signature,
-                   const py::list& places) {
+void set_signature(const py::object& function, const py::object& signature, const py::list& places,
+                   const py::list& keywords, size_t positional_count) {
   const KernelRef kernel = kernel_of(function);
   if (kernel->signature) fail(hooks.LogicError, "this kernel already has its types");
   kernel->places = read_places(places.ptr());
@@ -63,6 +63,13 @@ void set_signature(const py::object& function, const py::object& signature,
     kernel->typed_values.push_back(
         {{static_cast<uint16_t>(place.offset), static_cast<uint16_t>(place.size)}, 's'});
   }
+  for (py::ssize_t i = 0; i < py::len(keywords); ++i) {
+    const py::object pair = keywords[i];
+    const auto index = static_cast<size_t>(index_value(py::object(pair[1]).ptr()));
+    if (index >= kernel->places.size()) fail(PyExc_IndexError, "no parameter %zu", index);
+    kernel->keywords.emplace_back(interned_keyword(py::object(pair[0]).ptr()), index);
+  }
+  kernel->positional_count = positional_count;
   kernel->signature = borrow(signature.ptr());
 }
 

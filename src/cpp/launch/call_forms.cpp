@@ -1,5 +1,6 @@
 #include "launch/call_forms.hpp"
 
+#include "arguments/by_name.hpp"
 #include "launch/launch.hpp"
 #include "launch/observed.hpp"
 #include "launch/primary_contexts.hpp"
@@ -30,7 +31,8 @@ void take_keyword(Call& call, const char* form, PyObject* name, PyObject* value,
     return row != nullptr;
   };
   if (take_or_add(name) || take_or_add(interned_keyword(name).get())) return;
-  refuse(hooks.keyword_error, "(Os)", name, form);
+  PyObject* signature = call.kernel->signature ? call.kernel->signature.get() : Py_None;
+  refuse(hooks.keyword_error, "(OsO)", name, form, signature);
 }
 
 void set_sizes(Call& call, PyObject* grid, PyObject* block) {
@@ -76,19 +78,21 @@ Ref direct_call(PyObject* function, PyObject* arguments, PyObject* keywords) {
   call.argument_count = PyTuple_GET_SIZE(arguments);
 
   // `func(**options)` hands us the caller's own dict, which an __index__ could change under us.
-  boost::container::small_vector<Ref, 8> keyword_values;
+  boost::container::small_vector<Ref, 16> keyword_values;
+  NamedArguments named(call);
   DirectKeywords given;
   Py_ssize_t position = 0;
   PyObject* name = nullptr;
   PyObject* value = nullptr;
   while (keywords != nullptr && PyDict_Next(keywords, &position, &name, &value) != 0) {
     keyword_values.push_back(borrow(value));
-    take_keyword(call, "__call__", name, value, [&given](PyObject* known, PyObject* item) {
+    take_keyword(call, "__call__", name, value, [&](PyObject* known, PyObject* item) {
       PyObject** place = given.place_of(known);
       if (place != nullptr) *place = item;
-      return place != nullptr;
+      return place != nullptr || named.take(known, item);
     });
   }
+  named.finish();
 
   if (is_given(given.config)) {
     if (is_given(given.grid) || is_given(given.block) || is_given(given.shared) ||
