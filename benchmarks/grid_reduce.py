@@ -90,7 +90,7 @@ def main() -> None:
     module = pycuda_coop.SourceModule(SOURCE)
     for block in (128, 256, 512, 1024):
         largest = module.get_function("repeat_sum").get_max_cooperative_grid_size(block)
-        for grid in (pycuda.autoinit.device.multiprocessor_count, largest):
+        for grid in (1, pycuda.autoinit.device.multiprocessor_count, largest):
             unit, *others = microseconds(module, grid, block).values()
             ratios = "".join(f"{time / unit:11.2f}x" for time in others)
             print(f"{grid:6}{block:6}{unit:9.2f} us{ratios}")

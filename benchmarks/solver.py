@@ -56,7 +56,7 @@ def in_a_graph(solver: Solver, b: np.ndarray, block: int) -> Callable[[], float]
         step("finish")
 
     def solve() -> float:
-        start = solver.start(b)
+        start = solver.start([b])
         graph.launch()
         pycuda_coop.wait()
         iterations = state.get()["iterations"]
@@ -90,7 +90,7 @@ def compare(side: int, bandwidth: float) -> None:
     block_times = interleaved(graphs, 3)
     graph = graphs[min(block_times, key=block_times.__getitem__)]
     graph()
-    np.testing.assert_allclose(ours.x, solver.solution(), atol=1e-8)
+    np.testing.assert_allclose(ours.x, solver.solutions()[0], atol=1e-8)
 
     ways = {
         "graph": graph,

@@ -1,6 +1,7 @@
-"""Breadth-first search in one launch. A scan gives each thread its place in the next frontier."""
+"""Breadth-first search in one launch. The kernel is in breadth_first_search.cu."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pycuda.autoinit  # noqa: F401
@@ -10,40 +11,17 @@ from scipy.sparse.csgraph import shortest_path
 
 import pycuda_coop
 
-SOURCE = """
-#include <pycuda_coop/grid.cuh>
-
-// `parent` and `distance` start as -1. No edge may be listed twice.
-__global__ void search(pycuda_coop::Grid grid, const int *first_edge, const int *neighbour,
-                       int source, int *parent, int *distance, int *frontier, int *next) {
-  if (grid.rank() == 0) frontier[0] = source, parent[source] = -2, distance[source] = 0;
-
-  for (int level = 1, size = 1; size > 0; ++level) {
-    grid.sync();
-    int claimed = 0, next_size;
-    for (int i : grid.range(size))
-      for (int u = frontier[i], edge = first_edge[u]; edge < first_edge[u + 1]; ++edge)
-        claimed += atomicCAS(&parent[neighbour[edge]], -1, u) == -1;
-
-    int place = grid.exclusive_scan(claimed, 0, [](int a, int b) { return a + b; }, &next_size);
-    for (int i : grid.range(size))
-      for (int u = frontier[i], edge = first_edge[u]; edge < first_edge[u + 1]; ++edge)
-        if (const int v = neighbour[edge]; parent[v] == u) next[place++] = v, distance[v] = level;
-
-    int *const done = frontier;
-    frontier = next, next = done, size = next_size;
-  }
-}
-"""
 VERTICES, START = int(sys.argv[1]) if sys.argv[1:] else 500_000, 1
 
 ends = np.random.default_rng(0).integers(VERTICES, size=(2, 3 * VERTICES))
 graph = scipy.sparse.csr_matrix((np.ones(3 * VERTICES), tuple(ends)), shape=(VERTICES, VERTICES))
 
-search = pycuda_coop.SourceModule(SOURCE).get_function("search")
+search = pycuda_coop.SourceModule.from_file(Path(__file__).with_suffix(".cu")).get_function(
+    "search"
+)
 first_edge, neighbour = (gpuarray.to_gpu(a.astype(np.int32)) for a in (graph.indptr, graph.indices))
 parent, distance, *frontiers = (gpuarray.to_gpu(np.full(VERTICES, -1, np.int32)) for _ in range(4))
-search(first_edge, neighbour, START, parent, distance, *frontiers, block=256)
+search(first_edge, neighbour, START, parent, distance, *frontiers, work=VERTICES)
 pycuda_coop.wait()
 
 found = distance.get()

@@ -100,10 +100,13 @@ __device__ void last_step(const System& s, const double* p, double alpha) {
   for (int row = first_row(); row < s.rows; row += row_stride()) s.x[row] += alpha * p[row];
 }
 
+// Each problem of the batch is one right-hand side, whose vectors follow those of the one before.
 // With 1,024 threads, each would have too few registers.
 __global__ void __launch_bounds__(896, 1)
     solve(pycuda_coop::Grid grid, System s, double* p, double* spare_p, double tolerance,
-          long long max_iterations, Outcome* outcome) {
+          long long max_iterations, Outcome* outcomes) {
+  const long long start = grid.batch_index() * s.rows;
+  s.x += start, s.r += start, s.q += start, p += start, spare_p += start;
   Sums residual = grid.sum(new_residual(s, 0));
   const double goal = tolerance * tolerance * residual.unscaled;
   double alpha = 0;
@@ -121,7 +124,7 @@ __global__ void __launch_bounds__(896, 1)
     residual = next;
   }
   last_step(s, p, alpha);
-  if (first_row() == 0) *outcome = {iterations, residual.unscaled <= goal};
+  if (first_row() == 0) outcomes[grid.batch_index()] = {iterations, residual.unscaled <= goal};
 }
 
 // The same solver as a launch per step. Each block leaves its sums for the host to add up.

@@ -3,8 +3,8 @@
 A is symmetric positive definite. The kernels are in conjugate_gradient.cu. From Python:
 
     solver = Solver(matrix)
-    for b in right_hand_sides:
-        result = solver.solve(b)  # Look at result.converged, then take result.x.
+    result = solver.solve(b)  # Look at result.converged, then take result.x.
+    results = solver.solve_all(right_hand_sides)  # All in one call.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Result(NamedTuple):
     x: np.ndarray
     iterations: int
     converged: bool
-    seconds: float
+    seconds: float  # Of the whole call.
 
 
 def poisson_matrix(side: int) -> Any:
@@ -94,11 +94,6 @@ class Solver:
         self.driver = driver
         self.module = pycuda_coop.SourceModule.from_file(Path(__file__).with_suffix(".cu"))
         self.kernel = self.module.get_function("solve")
-        # One block for each multiprocessor: the fewer blocks, the faster a sum over them.
-        warps = -(-self.rows // (32 * driver.Context.get_device().multiprocessor_count))
-        self.block = min(32 * max(warps, 8), self.kernel.max_threads_per_block)
-        largest = self.kernel.get_max_cooperative_grid_size(self.block)
-        self.grid = min(-(-self.rows // self.block), largest)
 
         diagonal = matrix.diagonal()
         self.scale = diagonal**-0.5
@@ -107,58 +102,81 @@ class Solver:
         off_diagonal.sort_indices()
         weights = diagonal / diagonal.max()  # Only ratios of residuals count.
         self.constants = [gpuarray.to_gpu(part) for part in (*in_slices(off_diagonal), weights)]
-        self.vectors = [gpuarray.empty(self.rows, np.float64) for _ in range(5)]
+        self.allocate(1)
+
+    def allocate(self, count: int) -> None:
+        """Makes room for this many right-hand sides."""
+        from pycuda import gpuarray
+
+        self.vectors = [gpuarray.empty((count, self.rows), np.float64) for _ in range(5)]
         self.x, self.r, q, self.p, self.spare_p = self.vectors
-        pointers = [int(array.gpudata) for array in (*self.constants, self.x, self.r, q)]
-        self.system = np.array([*pointers, self.rows], np.int64)  # A host array goes by value.
+        self.system = (*self.constants, self.x, self.r, q, self.rows)
+        self.outcomes = gpuarray.to_gpu(np.zeros((count, 2), np.int64))
 
-        self.outcome = gpuarray.to_gpu(np.zeros(2, np.int64))
-        self.block_sums = gpuarray.empty((self.grid, 2), np.float64)
-
-    def start(self, b: Any) -> float:
-        """Uploads b and returns the time."""
-        b = as_float64(np.asarray(b), "the right-hand side")
-        if b.shape != (self.rows,):
-            raise ValueError(f"the right-hand side has the shape {b.shape}, not ({self.rows},)")
-        scaled = self.scale * b
-        # Brought near 1, so that its squares neither overflow nor vanish.
-        self.exponent = np.frexp(abs(scaled).max())[1]
+    def start(self, right_hand_sides: Iterable[Any]) -> float:
+        """Uploads them and returns the time."""
+        checked = [as_float64(np.asarray(b), "the right-hand side") for b in right_hand_sides]
+        for b in checked:
+            if b.shape != (self.rows,):
+                raise ValueError(f"the right-hand side has the shape {b.shape}, not ({self.rows},)")
+        if not checked:
+            raise ValueError("there is no right-hand side")
+        if len(checked) != len(self.x):
+            self.allocate(len(checked))
+        scaled = self.scale * np.stack(checked)
+        # Each is brought near 1, so that its squares neither overflow nor vanish.
+        self.exponents = np.frexp(abs(scaled).max(axis=1, keepdims=True))[1]
         for vector in self.vectors:
             self.driver.memset_d8(vector.gpudata, 0, vector.nbytes)
-        self.r.set(np.ldexp(scaled, -self.exponent))
+        self.r.set(np.ldexp(scaled, -self.exponents))
         self.driver.Context.synchronize()
         return time.perf_counter()
 
-    def solution(self) -> np.ndarray:
-        return self.scale * np.ldexp(self.x.get(), self.exponent)
+    def solutions(self) -> np.ndarray:
+        return self.scale * np.ldexp(self.x.get(), self.exponents)
+
+    def solve_all(
+        self,
+        right_hand_sides: Iterable[Any],
+        tolerance: float = TOLERANCE,
+        max_iterations: int | None = None,
+    ) -> list[Result]:
+        """In one call, each b iterates until its own |b - A x| <= tolerance |b|."""
+        max_iterations = 10 * self.rows if max_iterations is None else max_iterations
+        start = self.start(right_hand_sides)
+        self.kernel(
+            self.system, self.p, self.spare_p, tolerance, max_iterations, self.outcomes,
+            work=self.rows, batch=len(self.x),
+        )  # fmt: skip
+        pycuda_coop.wait()
+        outcomes = self.outcomes.get().tolist()
+        seconds = time.perf_counter() - start
+        return [
+            Result(x, iterations, bool(converged), seconds)
+            for x, (iterations, converged) in zip(self.solutions(), outcomes, strict=True)
+        ]
 
     def solve(
         self, b: Any, tolerance: float = TOLERANCE, max_iterations: int | None = None
     ) -> Result:
-        """Iterates in one launch until |b - A x| <= tolerance |b|."""
-        max_iterations = 10 * self.rows if max_iterations is None else max_iterations
-        start = self.start(b)
-        self.kernel(
-            self.system, self.p, self.spare_p, tolerance, max_iterations, self.outcome,
-            block=self.block, grid=self.grid,
-        )  # fmt: skip
-        pycuda_coop.wait()
-        iterations, converged = self.outcome.get()
-        seconds = time.perf_counter() - start
-        return Result(self.solution(), int(iterations), bool(converged), seconds)
+        return self.solve_all([b], tolerance, max_iterations)[0]
 
     def launch_per_step(self, b: Any, tolerance: float, max_iterations: int) -> Result:
         """The same steps with the loop on the host, for comparison."""
+        from pycuda import gpuarray
+
         direction, residual, final = (
             self.module.get_function(f"{name}_step") for name in ("direction", "residual", "final")
         )
-        config = pycuda_coop.LaunchConfig(block=self.block, grid=self.grid)
+        blocks = min(-(-self.rows // 1024), self.driver.Context.get_device().multiprocessor_count)
+        config = pycuda_coop.LaunchConfig(block=1024, grid=blocks)
+        block_sums = gpuarray.empty((blocks, 2), np.float64)
 
         def sums_of(kernel: Any, *arguments: object) -> np.ndarray:
-            kernel(self.system, *arguments, self.block_sums, config=config)
-            return self.block_sums.get().sum(axis=0)
+            kernel(self.system, *arguments, block_sums, config=config)
+            return block_sums.get().sum(axis=0)
 
-        start = self.start(b)
+        start = self.start([b])
         scaled, unscaled = sums_of(residual, 0)
         goal = tolerance**2 * unscaled
         p, old_p = self.p, self.spare_p
@@ -173,7 +191,7 @@ class Solver:
         final(self.system, p, alpha, config=config)
         self.driver.Context.synchronize()
         seconds = time.perf_counter() - start
-        return Result(self.solution(), iterations, bool(unscaled <= goal), seconds)
+        return Result(self.solutions()[0], iterations, bool(unscaled <= goal), seconds)
 
 
 def parse_options() -> argparse.Namespace:
@@ -251,20 +269,22 @@ def main() -> None:
     solver = Solver(matrix)
     columns = b.reshape(len(b), -1).T
     max_iterations = 10 * len(b) if options.max_iterations is None else options.max_iterations
-    ways = {"one launch": solver.solve}
+    tolerance = options.tolerance
+    solver.solve(columns[0], tolerance, 1)  # The first launch also loads the kernel.
+    results = solver.solve_all(columns, tolerance, max_iterations)
+    for number, (column, result) in enumerate(zip(columns, results, strict=True), 1):
+        report(
+            f"column {number}" if options.rhs else "one launch", result, matrix, column, tolerance
+        )
     if not options.rhs:
-        ways["launch per step"] = solver.launch_per_step
-    solutions = []
-    for name, solve in ways.items():
-        solve(columns[0], options.tolerance, 1)  # The first launch also loads the kernel.
-        for number, column in enumerate(columns, 1):
-            result = solve(column, options.tolerance, max_iterations)
-            label = f"column {number}" if options.rhs else name
-            report(label, result, matrix, column, options.tolerance)
-            solutions.append(result.x)
+        solver.launch_per_step(b, tolerance, 1)
+        result = solver.launch_per_step(b, tolerance, max_iterations)
+        report("launch per step", result, matrix, b, tolerance)
     if options.output:
         with exiting_on_errors_of(options.output):
-            write_vectors(options.output, np.transpose(solutions[: len(columns)]).reshape(b.shape))
+            write_vectors(
+                options.output, np.transpose([each.x for each in results]).reshape(b.shape)
+            )
 
 
 if __name__ == "__main__":

@@ -25,17 +25,20 @@ __device__ int nearest(const Point& point, const Point* centres) {
   return best;
 }
 
+// The block may have any size.
+#define FOR_EACH_IN_BLOCK(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
+
 // `add_up(sums, iteration)` turns the block's sums into those of the whole grid.
 template <class AddUp>
 __device__ void lloyd(Grid& grid, const Point* points, int count, Point* result, float tolerance,
                       int* iterations, AddUp add_up) {
   __shared__ Point centres[clusters];
   __shared__ float sums[sum_count];
-  if (threadIdx.x < clusters) centres[threadIdx.x] = points[threadIdx.x];
+  FOR_EACH_IN_BLOCK(k, clusters) centres[k] = points[k];
 
   int iteration = 0;
   for (bool has_moved = true; has_moved && iteration < 1000; ++iteration) {
-    if (threadIdx.x < sum_count) sums[threadIdx.x] = 0;
+    FOR_EACH_IN_BLOCK(i, sum_count) sums[i] = 0;
     __syncthreads();
     for (int i : grid.range(count)) {
       const Point point = points[i];
@@ -46,15 +49,16 @@ __device__ void lloyd(Grid& grid, const Point* points, int count, Point* result,
 
     // Every block has the same sums, so all move their centres alike and leave the loop together.
     float move = 0;
-    if (const int k = threadIdx.x / dimensions, d = threadIdx.x % dimensions; k < clusters) {
+    FOR_EACH_IN_BLOCK(i, clusters * dimensions) {
+      const int k = i / dimensions, d = i % dimensions;
       const float* sum = sums + k * (dimensions + 1);
       const float mean = sum[dimensions] > 0 ? sum[d] / sum[dimensions] : centres[k].x[d];
-      move = fabsf(mean - centres[k].x[d]);
+      move = fmaxf(move, fabsf(mean - centres[k].x[d]));
       centres[k].x[d] = mean;
     }
     has_moved = __syncthreads_or(move > tolerance);
   }
-  if (grid.rank() < clusters) result[threadIdx.x] = centres[threadIdx.x];
+  for (int k : grid.range(clusters)) result[k] = centres[k];
   if (grid.rank() == 0) *iterations = iteration;
 }
 
@@ -70,12 +74,12 @@ __global__ void __launch_bounds__(1024)
     with_atomics(Grid grid, const Point* points, int count, Point* centres, float tolerance,
                  int* iterations, float* totals) {
   lloyd(grid, points, count, centres, tolerance, iterations, [&](float* sums, int iteration) {
-    const auto total = [&](int set) { return totals + set % 3 * sum_count + threadIdx.x; };
+    const auto total = [&](int set) { return totals + set % 3 * sum_count; };
     __syncthreads();
-    if (threadIdx.x < sum_count) atomicAdd(total(iteration), sums[threadIdx.x]);
-    if (grid.rank() < sum_count) *total(iteration + 1) = 0;
+    FOR_EACH_IN_BLOCK(i, sum_count) atomicAdd(total(iteration) + i, sums[i]);
+    for (int i : grid.range(sum_count)) total(iteration + 1)[i] = 0;
     grid.sync();
-    if (threadIdx.x < sum_count) sums[threadIdx.x] = *total(iteration);
+    FOR_EACH_IN_BLOCK(i, sum_count) sums[i] = total(iteration)[i];
     __syncthreads();
   });
 }

@@ -28,7 +28,7 @@ for name, more in (("k_means", []), ("with_atomics", [totals])):
     for _ in range(5):
         totals.fill(0)
         start = time.perf_counter()
-        kernel(on_gpu, COUNT, centres, TOLERANCE, iterations, *more, block=1024)
+        kernel(on_gpu, COUNT, centres, TOLERANCE, iterations, *more, work=COUNT)
         pycuda_coop.wait()
         seconds.append(time.perf_counter() - start)
     count = int(iterations.get()[0])

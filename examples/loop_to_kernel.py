@@ -7,7 +7,7 @@ import statistics
 import time
 
 import numpy as np
-import pycuda.autoinit
+import pycuda.autoinit  # noqa: F401
 import scipy.linalg
 from pycuda import gpuarray
 
@@ -41,7 +41,7 @@ __global__ void solve(pycuda_coop::Grid grid, span<const double> f, span<double>
     for (auto i : grid.range(n)) changed |= relax(f.data(), u.data(), v.data(), i);
     grid.sync();  // In place of the end of the first launch.
     for (auto i : grid.range(n)) changed |= relax(f.data(), v.data(), u.data(), i);
-    if (!grid.max(changed)) break;  // Also a barrier. Every thread gets the same value.
+    if (!grid.any(changed)) break;  // Also a barrier. Every thread gets the same value.
   }
 }
 // [end]
@@ -57,8 +57,8 @@ changed = gpuarray.zeros((), np.int32)
 # [loop]
 def iterate() -> None:
     changed.fill(0)
-    step(f, u, v, N, changed, block=256, grid=(N + 255) // 256)
-    step(f, v, u, N, changed, block=256, grid=(N + 255) // 256)
+    step(f, u, v, N, changed, work=N)
+    step(f, v, u, N, changed, work=N)
 
 
 def with_launches() -> None:
@@ -97,7 +97,7 @@ def with_a_while_graph() -> None:
 
 # [kernel]
 def with_one_kernel() -> None:
-    solve(f, u, v, MAX_ITERATIONS, block=512, grid=pycuda.autoinit.device.multiprocessor_count)
+    solve(f, u, v, MAX_ITERATIONS, work=N)
     pycuda_coop.wait()
     # [end]
 

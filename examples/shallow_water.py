@@ -15,18 +15,21 @@ import pycuda_coop
 
 SOURCE = """
 #include <pycuda_coop/grid.cuh>
+#include <pycuda_coop/view.cuh>
 
-struct Params { int n; float dx, gravity, courant; double end_time; };
+struct Params { float dx, gravity, courant; double end_time; };
 struct Cell { float h, hu, hv; };  // Depth, and the two discharges.
+using Field = pycuda_coop::View<Cell, 2>;
 
 __device__ float wave_speed(Cell c, float gravity) {
   return fmaxf(fabsf(c.hu), fabsf(c.hv)) / c.h + sqrtf(gravity * c.h);
 }
 
 // The Lax-Friedrichs scheme. The result is in `cells` after an even number of steps.
-__global__ void simulate(pycuda_coop::Grid grid, Params p, Cell *cells, Cell *next, int *steps) {
+__global__ void simulate(pycuda_coop::Grid grid, Params p, Field cells, Field next, int *steps) {
+  const int rows = cells.extent(0), columns = cells.extent(1);
   float speed = 0;
-  for (int i : grid.range(p.n * p.n)) speed = fmaxf(speed, wave_speed(cells[i], p.gravity));
+  for (auto [y, x] : grid.indices(cells)) speed = fmaxf(speed, wave_speed(cells(y, x), p.gravity));
 
   int step = 0;
   for (double time = 0; time < p.end_time; ++step) {
@@ -34,21 +37,19 @@ __global__ void simulate(pycuda_coop::Grid grid, Params p, Cell *cells, Cell *ne
     const double dt = fmin(double(p.courant * p.dx / grid.max(speed)), p.end_time - time);
     const float k = dt / (2 * p.dx), g = p.gravity / 2;
     speed = 0;
-    for (int i : grid.range(p.n * p.n)) {
-      const auto at = [&](int y, int x) {
-        return cells[(i / p.n + y + p.n) % p.n * p.n + (i + x + p.n) % p.n];
-      };
-      const Cell w = at(0, -1), e = at(0, 1), s = at(-1, 0), n = at(1, 0);
+    for (auto [y, x] : grid.indices(cells)) {
+      const Cell w = cells(y, (x + columns - 1) % columns), e = cells(y, (x + 1) % columns);
+      const Cell s = cells((y + rows - 1) % rows, x), n = cells((y + 1) % rows, x);
       const auto push = [&](Cell c, float q) { return q * q / c.h + g * c.h * c.h; };
       const auto shear = [](Cell c) { return c.hu * c.hv / c.h; };
       const float fx = push(e, e.hu) - push(w, w.hu), fy = push(n, n.hv) - push(s, s.hv);
-      next[i] = {
+      next(y, x) = {
           (w.h + e.h + s.h + n.h) / 4 - k * (e.hu - w.hu + n.hv - s.hv),
           (w.hu + e.hu + s.hu + n.hu) / 4 - k * (fx + shear(n) - shear(s)),
           (w.hv + e.hv + s.hv + n.hv) / 4 - k * (fy + shear(e) - shear(w))};
-      speed = fmaxf(speed, wave_speed(next[i], p.gravity));
+      speed = fmaxf(speed, wave_speed(next(y, x), p.gravity));
     }
-    Cell *const done = cells;
+    const Field done = cells;
     cells = next, next = done, time += dt;
     grid.report(llrint(1000 * time / p.end_time), 1000);
   }
@@ -62,12 +63,12 @@ def drop(n: int, end_time: float) -> tuple[dict[str, float], np.ndarray]:
     x = (np.arange(n) + 0.5) / n - 0.5
     cells = np.zeros((n, n, 3), np.float32)
     cells[..., 0] = 1 + np.exp(-100 * (x[:, None] ** 2 + 2 * x**2))
-    return {"n": n, "dx": 1 / n, "gravity": 9.81, "courant": 0.4, "end_time": end_time}, cells
+    return {"dx": 1 / n, "gravity": 9.81, "courant": 0.4, "end_time": end_time}, cells
 
 
 def on_gpu(params: dict[str, float], cells: np.ndarray, progress: bool) -> tuple[np.ndarray, int]:
     fields, steps = [gpuarray.to_gpu(cells) for _ in range(2)], gpuarray.empty(1, np.int32)
-    simulate(params, *fields, steps, block=256)
+    simulate(params, *fields, steps)
     pycuda_coop.wait(progress=progress)
     count = int(steps.get()[0])
     return fields[count % 2].get(), count

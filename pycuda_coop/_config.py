@@ -9,8 +9,10 @@ from ._attributes import ATTRIBUTES
 
 Dim3 = tuple[int, int, int]
 Size = SupportsIndex | tuple[SupportsIndex, ...]
-# How the extension describes a launch: grid, block, shared and the attributes that are on.
-Description = tuple[Dim3 | str, Dim3, int, dict[str, Any]]
+# How the extension describes a launch: grid, block, shared, the attributes that are on, work and
+# batch. A size that is None is left to the launcher.
+Description = tuple[Dim3 | str | None, Dim3 | None, int, dict[str, Any], int | None, int | None]
+_FIELDS = ("grid", "block", "shared", "_attributes", "work", "batch")
 
 
 class LaunchConfig:
@@ -18,24 +20,34 @@ class LaunchConfig:
 
     It takes the keywords of the call itself, checks their values once, and is immutable and
     hashable. Each keyword is a field: sizes read back as tuples of three, and an attribute that
-    is off as None.
+    is off as None. So does a size that is left to the launch. With only `block`, the grid is 1.
     """
 
-    __slots__ = ("_attributes", "_request", "block", "grid", "shared")
+    __slots__ = ("_attributes", "_request", "batch", "block", "grid", "shared", "work")
 
-    grid: Dim3 | str
-    block: Dim3
+    grid: Dim3 | str | None
+    block: Dim3 | None
     shared: int
+    work: int | None
+    batch: int | None
     _attributes: dict[str, Any]
     _request: object
 
     def __new__(
-        cls, *, block: Size, grid: Size | str = 1, shared: SupportsIndex = 0, **attributes: Any
+        cls,
+        *,
+        block: Size | None = None,
+        grid: Size | str | None = None,
+        shared: SupportsIndex = 0,
+        work: SupportsIndex | None = None,
+        batch: SupportsIndex | None = None,
+        **attributes: Any,
     ) -> LaunchConfig:
         self = super().__new__(cls)
-        request, description = _native.validate_request(grid, block, shared, attributes)
-        fields = ("_request", "grid", "block", "shared", "_attributes")
-        for name, value in zip(fields, (request, *description), strict=True):
+        request, description = _native.validate_request(
+            grid, block, shared, attributes, work, batch
+        )
+        for name, value in zip(("_request", *_FIELDS), (request, *description), strict=True):
             object.__setattr__(self, name, value)
         return self
 
@@ -66,7 +78,7 @@ class LaunchConfig:
         return f"LaunchConfig({fields})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return described, ((self.grid, self.block, self.shared, self._attributes),)
+        return described, (tuple(getattr(self, name) for name in _FIELDS),)
 
 
 def attributes_of(config: LaunchConfig) -> dict[str, Any]:
@@ -75,10 +87,12 @@ def attributes_of(config: LaunchConfig) -> dict[str, Any]:
 
 
 def keywords_of(config: LaunchConfig) -> dict[str, Any]:
-    sizes = {"grid": config.grid, "block": config.block, "shared": config.shared}
-    return sizes | attributes_of(config)
+    sizes = {name: getattr(config, name) for name in _FIELDS if name != "_attributes"}
+    return {name: size for name, size in sizes.items() if size is not None} | attributes_of(config)
 
 
 def described(description: Description) -> LaunchConfig:
-    grid, block, shared, attributes = description
-    return LaunchConfig(grid=grid, block=block, shared=shared, **attributes)
+    """A pickle of format 1 ends after the attributes."""
+    keywords: dict[str, Any] = dict(zip(_FIELDS, description, strict=False))
+    attributes = keywords.pop("_attributes")
+    return LaunchConfig(**keywords, **attributes)

@@ -46,15 +46,19 @@ class BarrierTimeoutError(LaunchError):
     """A barrier of a ``Grid`` has timed out during ``wait()``. The context stays usable.
 
     `line` is the barrier's. `blocks` has the linear ranks of those that did not come, in order.
+    `batch_index` is the problem's, or None with no batch.
     """
 
-    def __init__(self, message: str, line: int, blocks: tuple[int, ...]) -> None:
+    def __init__(
+        self, message: str, line: int, blocks: tuple[int, ...], batch_index: int | None = None
+    ) -> None:
         super().__init__(message)
         self.line = line
         self.blocks = blocks
+        self.batch_index = batch_index
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.line, self.blocks)
+        return type(self), (str(self), self.line, self.blocks, self.batch_index)
 
 
 class ArgumentError(LaunchError, TypeError):

@@ -16,6 +16,7 @@ from common import ROOT
 PROGRAMS = {
     "header": ["-m", "pytest", "-q", "test/gpu/test_header.py"],
     "grid": ["-m", "pytest", "-q", "test/gpu/test_grid.py"],
+    "batches": ["-m", "pytest", "-q", "test/gpu/test_batches.py"],
     **{
         path.stem: [str(path)]
         for path in sorted(ROOT.glob("examples/*.py"))
@@ -31,6 +32,8 @@ def arguments_for(tool: str, name: str) -> list[str]:
         return ["-k", f"not stops_the_kernel{slow}"]  # Those fail an assertion on purpose.
     return {
         "grid": ["-k", "not long_run" + " and not max and not full_grid" * (tool == "racecheck")],
+        "batches": ["-k", "small_shapes or small_batch"],
+        "parameter_sweep": ["3", "12"],
         "conjugate_gradient": ["--side=40"],
         "heat_stencil": ["--steps=4"],
         "k_means": ["48"],

@@ -83,5 +83,5 @@ with pycuda_coop.capture() as graph:
 graph.launch()
 # [end]
 np.testing.assert_array_equal(u.get(), eager)
-assert 0 < loop.iterations.get() < 10_000
+np.testing.assert_array_equal(0 < loop.iterations.get() < 10_000, True)
 print("correct")

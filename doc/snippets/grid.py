@@ -2,7 +2,7 @@
 
 import numpy as np
 import pycuda.autoinit  # noqa: F401
-from pycuda import gpuarray
+from pycuda import driver, gpuarray
 
 import pycuda_coop
 
@@ -28,22 +28,35 @@ spare = gpuarray.empty_like(u)
 
 # [launch]
 relax = pycuda_coop.SourceModule(SOURCE).get_function("relax")
-relax(u, spare, u.size, 10**6, block=256)
+relax(u, spare, u.size, 10**6, work=u.size)
 pycuda_coop.wait(progress=True)
 # [end]
 
 np.testing.assert_allclose(u.get(), np.linspace(0, 1, 50), atol=2e-3)
 
+u.set(np.float32([0] * 49 + [1]))
+# [snapshots]
+compute, copy = driver.Stream(), driver.Stream()
+frames, staged = driver.pagelocked_empty((10, u.size), np.float32), gpuarray.empty_like(u)
+for frame in frames:
+    relax(u, spare, u.size, 20, work=u.size, stream=compute)
+    compute.wait_for_event(driver.Event().record(copy))  # The last frame has left `staged`.
+    staged.set_async(u, compute)
+    copy.wait_for_event(driver.Event().record(compute))
+    staged.get_async(copy, frame)  # This runs beside the next launch.
+pycuda_coop.wait()
+# [end]
+np.testing.assert_array_equal(frames[-1], u.get())
+np.testing.assert_array_equal(np.diff(frames.sum(axis=1)) > 0, True)
+
 module = pycuda_coop.SourceModule("""
 #include <pycuda_coop/grid.cuh>
 
 // [scan]
-// Copies the positive values of x to the front of kept, in order. It needs n <= grid.size().
+// Copies the positive values of x to the front of kept, in order.
 __global__ void keep_positive(pycuda_coop::Grid grid, const int *x, int n, int *kept, int *count) {
-  const bool keep = grid.rank() < n && x[grid.rank()] > 0;
-  int total;
-  const int place = grid.exclusive_scan(keep, 0, [](int a, int b) { return a + b; }, &total);
-  if (keep) kept[place] = x[grid.rank()];
+  const int total = grid.select(n, [&](int i) { return x[i] > 0; },
+                                [&](int i, int place) { kept[place] = x[i]; });
   if (grid.rank() == 0) *count = total;
 }
 
@@ -55,19 +68,12 @@ __global__ void count_keys(pycuda_coop::Grid grid, const int *keys, int n, int *
   grid.sum_arrays(bins, 64);  // It syncs the block before and after.
   for (auto i : grid.range(64)) histogram[i] = bins[i];
 }
-// [end]
-
-// [struct]
-struct Moments {
-  double sum, squares;
-  __device__ Moments operator+(Moments o) const { return {sum + o.sum, squares + o.squares}; }
-};
 
 __global__ void variance(pycuda_coop::Grid grid, const int *x, int n, double *result) {
-  Moments mine{0, 0};
-  for (auto i : grid.range(n)) mine = mine + Moments{1.0 * x[i], 1.0 * x[i] * x[i]};
-  const Moments all = grid.sum(mine);
-  if (grid.rank() == 0) *result = (all.squares - all.sum * all.sum / n) / n;
+  double own_sum = 0, own_squares = 0;
+  for (auto i : grid.range(n)) own_sum += x[i], own_squares += 1.0 * x[i] * x[i];
+  const auto [sum, squares] = grid.sum(own_sum, own_squares);  // One barrier.
+  if (grid.rank() == 0) *result = (squares - sum * sum / n) / n;
 }
 // [end]
 

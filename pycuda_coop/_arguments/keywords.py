@@ -11,7 +11,17 @@ from .._attributes import ATTRIBUTES
 from .._errors import ArgumentError, KeywordError
 from .._signatures.signatures import Signature
 
-CALL_KEYWORDS = ("grid", "block", "shared", "stream", "config", "texrefs", "time_kernel")
+CALL_KEYWORDS = (
+    "grid",
+    "block",
+    "work",
+    "batch",
+    "shared",
+    "stream",
+    "config",
+    "texrefs",
+    "time_kernel",
+)
 
 
 def _is_the_launchs(name: str) -> bool:

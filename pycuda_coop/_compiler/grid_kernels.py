@@ -17,6 +17,8 @@ from .._signatures.signatures import Signature
 _DRIVER = (12, 4)  # The first to tell where each parameter is.
 _NEED = re.compile(r"pycuda_coop_needs_([a-z]+)_(\d{1,9})", re.ASCII)  # See block_barriers.cuh.
 _CLUSTER_USE = re.compile(r"barrier\.cluster|mapa\.|shared::cluster")
+_OWN_READ = re.compile(r"pycuda_coop_reads;[^;]*;")  # See problem.cuh.
+_OTHER_AXES = re.compile(r"%n?ctaid(?!\.x)|%envreg[12]\b")
 
 # PyCUDA's own launches end in these methods of a Function, which would send garbage as the Grid.
 _RAW_LAUNCHES = ("_launch_kernel", "_launch", "_launch_grid", "_launch_grid_async")
@@ -35,6 +37,8 @@ class GridUse(NamedTuple):
     has_rows: bool
     has_sync_with: bool
     has_other_barriers: bool
+    has_batch_index: bool
+    has_other_axes: bool
 
 
 def supply_grid(function: Any, signature: Signature, ptx: Ptx, symbol: str) -> None:
@@ -56,6 +60,8 @@ def supply_grid(function: Any, signature: Signature, ptx: Ptx, symbol: str) -> N
         has_rows=any(what == "rows" for what, _ in needs),
         has_sync_with=any(what == "neighbours" for what, _ in needs),
         has_other_barriers=bool(_CLUSTER_USE.search(code)) or ptx.syncs_grid(symbol) is not False,
+        has_batch_index=any(what == "batch" for what, _ in needs),
+        has_other_axes=bool(_OTHER_AXES.search(_OWN_READ.sub("", code))),
     )
     _native.hide_grid_parameter(function, use)
 

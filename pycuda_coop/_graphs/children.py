@@ -50,6 +50,8 @@ class _Copy(NamedTuple):
                 self.adopt(new, body.graph)
             elif launch := self.child.launches.get(old):
                 self.parent.launches[new] = launch._replace(owners=[])  # They are held as fixed.
+                if last := self.child.last_of_batch.get(old):
+                    self.parent.last_of_batch[new] = _native.find_in_clone(last, copy)
                 if self.child.has_workspaces:
                     kernel = _native.make_kernel_node(new, launch.function, None)
                     kernel.move_workspace(self.parent, self.stream, self.moved_workspaces)

@@ -136,6 +136,9 @@ class Graph:
         if executable.was_updated_in_place:
             _native.replace_recording(self, recording, self._arguments, False)
         kernel = _native.make_kernel_node(handle, launch.function, launch.format)
+        for earlier, last in recording.last_of_batch.items():
+            if last == handle:
+                kernel.add_earlier_node(earlier)
         return _native.make_editor(
             executable, recording, recording.edited.setdefault(handle, kernel)
         )

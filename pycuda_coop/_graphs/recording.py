@@ -71,7 +71,8 @@ class Recording(_native.Recording):
     def owners_in_use(self) -> list[object]:
         owners = list(self.fixed_owners.values())
         for node, launch in self.launches.items():
-            replaced = self.edited[node].held_arguments() if node in self.edited else {}
+            edited = self.edited.get(self.last_of_batch.get(node, node))
+            replaced = edited.held_arguments() if edited else {}
             current = dict(enumerate(launch.owners)) | {
                 i: pin.object for i, pin in replaced.items()
             }

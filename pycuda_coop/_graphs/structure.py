@@ -92,7 +92,7 @@ def _read_nodes(
     setters = recording.condition_setters
     nodes: dict[int | None, Node] = {}
     for each, kind in _native.graph_nodes(handle):
-        if each in setters:
+        if each in setters or each in recording.last_of_batch:
             continue
         if kind == NodeType.KERNEL:
             node = _kernel_node(each, recording)
@@ -104,7 +104,7 @@ def _read_nodes(
         vars(node).update(_graph=graph, _recording=weakref.ref(recording), _handle=each)
         nodes[each] = node
     for source, target, programmatic, _ in _native.graph_edges(handle):
-        shown = setters.get(target, target)
+        shown = setters.get(target, recording.last_of_batch.get(target, target))
         if source in nodes and shown in nodes:
             edges.append(Edge(nodes[source], nodes[shown], programmatic))
     return tuple(nodes.values())
@@ -148,7 +148,9 @@ def _kernel_node(handle: int, recording: Recording) -> Node:
         if ATTRIBUTES[name].readable:
             with suppress(drv.LogicError):  # Older drivers report fewer.
                 attributes[name] = _native.node_attribute(handle, name)
-    config = LaunchConfig(grid=grid, block=block, shared=shared, **attributes)
+    if batch := launch.config.batch:
+        grid = (grid[0], 1, 1)
+    config = LaunchConfig(grid=grid, block=block, shared=shared, batch=batch, **attributes)
     name = _native.kernel_name(launch.function)
     return Node("kernel", name, config, recording.device_handles.get(handle))
 

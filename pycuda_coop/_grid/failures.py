@@ -16,8 +16,11 @@ _MOST_CALLS = 4
 # The enumeration `collective` of layout.h.
 _COLLECTIVES = (
     *("", "sync", "sync_with", "sum", "min", "max", "reduce", "exclusive_scan"),
-    *("sum_arrays", "reduce_arrays"),
+    *("sum_arrays", "reduce_arrays", "any", "all", "argmin", "argmax", "broadcast", "select"),
 )
+_ARRAY_NOT_SHARED, _NO_SUCH_RANK = 2, 3  # Of block_fault.
+_DIFFERENCES = dict.fromkeys(("sum_arrays", "reduce_arrays"), "arrays, counts or types")
+_DIFFERENCES |= {"broadcast": "ranks or value types", "select": "counts"}
 _UNEVEN_LOOP = "a loop whose count differs between threads, such as one over range()"
 _FAULTS = (
     *(Result.ILLEGAL_ADDRESS, Result.MISALIGNED_ADDRESS, Result.INVALID_ADDRESS_SPACE),
@@ -25,7 +28,7 @@ _FAULTS = (
     *(Result.ASSERT, Result.LAUNCH_FAILED, Result.LAUNCH_TIMEOUT),
 )
 
-RawStatus = tuple[tuple[int, int, int], tuple[int, int, int], int, int, bool]
+RawStatus = tuple[tuple[int, int, int], tuple[int, int, int], int, int, int]
 
 
 class _Call(NamedTuple):
@@ -44,19 +47,23 @@ class _Status(NamedTuple):
     other_call: _Call
     partner: int  # Negative at a barrier of the whole grid.
     missing_threads: int
-    has_unshared_array: bool
+    fault: int
 
 
 def barrier_error(
-    kernel: int, line: int, statuses: Sequence[RawStatus], *, has_ended: bool
+    kernel: int, line: int, problem: int, statuses: Sequence[RawStatus], *, has_ended: bool
 ) -> Exception:
     blocks = [_Status(_Call(*raw[0]), _Call(*raw[1]), *raw[2:]) for raw in statuses]
-    name = kernel_named(kernel)
-    if unshared := next((block for block in blocks if block.has_unshared_array), None):
+    name = f'"{kernel_named(kernel)}"' + f" in problem {problem} of its batch" * (problem >= 0)
+    if unshared := next((block for block in blocks if block.fault == _ARRAY_NOT_SHARED), None):
         return LaunchError(
-            f'{unshared.call} of "{name}" got an array that is not in shared memory. It combines '
+            f"{unshared.call} of {name} got an array that is not in shared memory. It combines "
             "one array of each block: declare that __shared__. For a few values of each thread, "
-            "use sum() of a struct."
+            "use sum(x, y, ...)."
+        )
+    if rankless := next((block for block in blocks if block.fault == _NO_SUCH_RANK), None):
+        return LaunchError(
+            f"{rankless.call} of {name} got a rank that is not from 0 to size() - 1."
         )
 
     incomplete = [rank for rank, block in enumerate(blocks) if block.missing_threads]
@@ -81,8 +88,9 @@ def barrier_error(
             "The stream is still busy: a block that is stuck in its own code cannot be ended, "
             "except by ending the process."
         )
-    message = f'the barrier at line {line} of "{name}" has timed out. ' + " ".join(facts)
-    return BarrierTimeoutError(message, line, tuple(sorted([*missing, *incomplete])))
+    message = f"the barrier at line {line} of {name} has timed out. " + " ".join(facts)
+    absent = tuple(sorted([*missing, *incomplete]))
+    return BarrierTimeoutError(message, line, absent, problem if problem >= 0 else None)
 
 
 def foreign_stop_error() -> Exception:
@@ -120,8 +128,8 @@ def _different_call_facts(blocks: list[_Status], waiting: dict[int, _Status]) ->
             for call, ranks in zip(calls[:_MOST_CALLS], callers, strict=False)
         )
     if len({call.collective for call in calls}) < len(calls):
-        is_of_arrays = _COLLECTIVES[calls[0].collective].endswith("_arrays")
-        shown += f". Their {'arrays, counts or types' if is_of_arrays else 'value types'} differ"
+        difference = _DIFFERENCES.get(_COLLECTIVES[calls[0].collective], "value types")
+        shown += f". Their {difference} differ"
     return [
         f"Different calls have met there: {shown}. Every thread must make the same call: move it "
         f"out of the branch, or out of {_UNEVEN_LOOP}."

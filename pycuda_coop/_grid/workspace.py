@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._device import current_device
 
 _MOST_BLOCKS_PER_MULTIPROCESSOR = 32
 _SMALLEST_VALUE = 16  # Forgives the usual slip: the dtype of one of two sums.
-_LARGEST_VALUE = 744  # A scan keeps 65 values in 48 KiB of static shared memory.
+_LARGEST_VALUE = 1024
 
 
 def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
@@ -28,6 +27,7 @@ def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     from pycuda import gpuarray
 
     size = LaunchConfig(grid=grid, block=1).grid
+    assert size is not None
     most = current_device("grid_workspace()").multiprocessor_count * _MOST_BLOCKS_PER_MULTIPROCESSOR
     blocks = most if isinstance(size, str) else math.prod(size)
     if not 0 < blocks <= most:
@@ -36,17 +36,8 @@ def grid_workspace(grid: Size | str, dtype: DTypeLike) -> Any:
     if not 0 < value_bytes <= _LARGEST_VALUE:
         raise ValueError(f"dtype must have from 1 to {_LARGEST_VALUE} bytes, not {value_bytes}")
 
-    layout = SimpleNamespace(**_native.workspace_layout)
-    spacing = layout.header_spacing // layout.cell_bytes
-    half = (most + layout.most_groups) * -(
-        -max(value_bytes, _SMALLEST_VALUE) // layout.cell_payload
-    )
-    half += -half % spacing
-    headers = layout.header_copies * spacing
-    memory = np.zeros((headers + 2 * half, layout.cell_bytes // 4), np.uint32)
-    # Calls count from 1, since 0 would match the zeros in the slots.
-    memory[:headers:spacing, :2] = 1, half ^ layout.size_mark
-    workspace = gpuarray.to_gpu(memory)
+    contents = _native.initial_workspace(most, max(value_bytes, _SMALLEST_VALUE))
+    workspace = gpuarray.to_gpu(np.frombuffer(contents, np.uint32))
     # The copy may return before it has landed, and a non-blocking stream would not wait for it.
     _native.synchronize_stream(_native.LEGACY_STREAM)
     return workspace

@@ -40,7 +40,7 @@ from .._limits.explain import (
     plain_launch_error,
     query_error,
 )
-from .._limits.occupancy import check_residency, max_grid
+from .._limits.occupancy import capacity, check_residency, max_grid
 from .._limits.shared_memory import allow_shared
 from .._limits.support import check_argument_bytes, check_support
 from .._pycuda import StructError, driver_type, drv

@@ -32,7 +32,10 @@ class Attempt:
 
     def __post_init__(self) -> None:
         self.kernel = f'"{_native.kernel_name(self.function)}"'
-        self.threads = volume(self.config.block)
+        grid, block = self.config.grid, self.config.block
+        assert grid is not None
+        assert block is not None
+        self.grid, self.block, self.threads = grid, block, volume(block)
 
     def check_block(self) -> Exception | None:
         limit = self.device.max_threads_per_block
@@ -41,10 +44,10 @@ class Attempt:
                 f"a block of {self.threads} threads is too large for {self.kernel}: "
                 f"{self.device.name()} allows {limit}. Use a smaller block."
             )
-        return self._check_axes("block", self.config.block)
+        return self._check_axes("block", self.block)
 
     def check_grid(self) -> Exception | None:
-        grid = self.config.grid
+        grid = self.grid
         return None if isinstance(grid, str) else self._check_axes("grid", grid)
 
     def _check_axes(self, what: str, size: Dim3) -> Exception | None:
@@ -100,12 +103,12 @@ class Attempt:
                 else None
             )
         if not residency.grid_counts_clusters(self.function) and (
-            error := self._check_multiple("grid", self.config.grid, "cluster", cluster)
+            error := self._check_multiple("grid", self.grid, "cluster", cluster)
         ):
             return error
         if preferred and (
             error := self._check_multiple("preferred_cluster", preferred, "cluster", cluster)
-            or self._check_multiple("grid", self.config.grid, "preferred_cluster", preferred)
+            or self._check_multiple("grid", self.grid, "preferred_cluster", preferred)
         ):
             return error
 
@@ -135,7 +138,7 @@ class Attempt:
         return None
 
     def check_residency(self) -> Exception | None:
-        grid = self.config.grid
+        grid = self.grid
         if isinstance(grid, str) or not self.config.cooperative:
             return None
         units = self.resident_units()

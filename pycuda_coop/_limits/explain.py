@@ -135,15 +135,19 @@ def keyword_error(keyword: str, form: str, signature: Signature | None = None) -
             "extra keyword arguments",
             list(CALL_KEYWORDS),
         ),
-        "LaunchConfig": (TypeError, "unknown field of LaunchConfig", ["grid", "block", "shared"]),
+        "LaunchConfig": (
+            TypeError,
+            "unknown field of LaunchConfig",
+            ["grid", "block", "shared", "work", "batch"],
+        ),
     }.get(form, (TypeError, "unknown keyword arguments", ["shared_size"]))
 
     known = [*own, *ATTRIBUTES]
     nearest = difflib.get_close_matches(keyword, known, n=1) or [
         name for name in known if name.startswith(keyword) and len(keyword) > 2
     ]
-    if form.startswith("prepared") and keyword == "config":
-        hint = ". Only a direct call takes config="
+    if form.startswith("prepared") and keyword in ("config", "work", "batch"):
+        hint = f". Only a direct call takes {keyword}="
     elif form == "prepared_call" and keyword == "stream":
         hint = ". Use prepared_async_call(grid, block, stream, ...)"
     elif form != "LaunchConfig" and keyword in ("check_arrays", "barrier_timeout"):

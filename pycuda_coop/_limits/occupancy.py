@@ -47,7 +47,17 @@ def _largest_grid(function: Any, config: LaunchConfig, stream: int) -> Dim3:
 
 
 def max_grid(function: Any, launch: Description, stream: int) -> Dim3:
-    return _largest_grid(function, described(launch), stream)
+    _, block, shared, attributes, *_ = launch
+    config = LaunchConfig(grid="max", block=block, shared=shared, **attributes)
+    return _largest_grid(function, config, stream)
+
+
+def capacity(function: Any, launch: Description, stream: int) -> Dim3:
+    """The largest block, the multiprocessors, and the blocks of a cluster or 0."""
+    name, config = _native.kernel_name(function), described(launch)
+    device = current_device(f'cannot use "{name}"')
+    cluster = config.preferred_cluster or residency.cluster_of(function, config) or (0, 1, 1)
+    return function.max_threads_per_block, residency.multiprocessors(device, stream), cluster[0]
 
 
 def check_residency(function: Any, launch: Description, stream: int) -> None:

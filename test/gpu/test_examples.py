@@ -22,6 +22,7 @@ EXAMPLES = ROOT / "examples"
         "breadth_first_search",
         "graph_replay",
         "k_means",
+        "parameter_sweep",
     ],
 )
 def test_example(name):

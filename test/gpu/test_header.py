@@ -52,7 +52,7 @@ INSTANTIATE(Array<long, 2>)
 INSTANTIATE(Array<long, 5>)
 
 // One block lags in each round: a little, so that the others run into the next call, or so long
-// that its group's leader stops polling for it.
+// that they stop polling for it.
 __global__ void __launch_bounds__(1024)
 back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
   const unsigned long long n = size_t(gridDim.x) * blockDim.x, i = rank();
@@ -69,7 +69,7 @@ back_to_back(int rounds, unsigned salt, unsigned *mistakes, void *workspace) {
   }
 }
 
-// A group's leader reads the others' slots before the late ones have written theirs.
+// Blocks read the others' slots before the late ones have written theirs.
 __global__ void late_sum(unsigned long long value, unsigned long long *out, void *workspace) {
   if (blockIdx.x % 2 == 1) __nanosleep(20000);
   *out = grid_reduce(value, Add(), workspace);
@@ -193,7 +193,7 @@ def test_back_to_back_with_one_workspace_for_several_grids(launches):
 
 @pytest.mark.parametrize("narrow_calls", range(1, 8))
 @pytest.mark.parametrize("wide_first", [False, True])
-def test_call_number_wraps_around(narrow_calls, wide_first):
+def test_call_number_passes_32_bits(narrow_calls, wide_first):
     """Slots that are zero, or that a wider grid wrote 2^32 calls ago, must not pass for new."""
     kernel, workspace = module().get_function("late_sum"), grid_workspace("max", np.uint64)
     out = gpuarray.empty(1, np.uint64)
@@ -204,12 +204,12 @@ def test_call_number_wraps_around(narrow_calls, wide_first):
             assert out.get()[0] == value * grid * 64
 
     if wide_first:
-        assert_sums(500, range(100, 108))
+        assert_sums(250, range(100, 108))
     memory = workspace.get()
-    memory[:512:16, 0] = 2**32 - 3  # The copies of the next call's number.
+    memory[:2048:64] = 2**32 - 3  # The lower half of each copy of the next call's number.
     workspace.set(memory)
     assert_sums(2, range(narrow_calls))
-    assert_sums(500, range(1, 9))
+    assert_sums(250, range(1, 9))
 
 
 def test_two_streams_at_once(device):

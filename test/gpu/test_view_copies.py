@@ -22,7 +22,7 @@ template <class T, int Rank> __global__ void copy(View<const T, Rank> from, View
     for (int axis = Rank - 1, rest = flat; axis >= 0; rest /= from.extent(axis--)) {
       at[axis] = rest % from.extent(axis);
     }
-    to(at) = from(at);
+    to[at] = from[at];
   }
 }
 __global__ void mark_wide(View<unsigned char, 2, long> x) {

@@ -29,7 +29,7 @@ def kernel_with(statements):
 @pytest.mark.parametrize(
     "call",
     [
-        "sync(n)", "sync({5})", "sync_with({1, 2})", "sum(v, v)", "sum(n, n)",
+        "sync(n)", "sync({5})", "sync_with({1, 2})", "sum(v, v, v, v, n, n, n, n, n)", "any(n, n)",
         "max(v, 0.0)", "min(n, 0u)", "reduce(v, add, 0)", "exclusive_scan(n, 0, add, x, 1)",
         "sum_arrays(values, 4, 4)", "reduce_arrays(values, 4, add, 0.0)",
     ],
@@ -104,7 +104,9 @@ def test_barriers_get_the_line_of_their_caller(tmp_path):
     calls = [
         "sync()", "sync_with(1, 2)", "sum(1)", "sum(true)", "min(1.0)", "max(1)",
         "reduce(1, first)", "exclusive_scan(1, 0, first)", "exclusive_scan(true, 0, first, x)",
-        "sum_arrays(s, 4)", "reduce_arrays(s, 4, first)",
+        "sum_arrays(s, 4)", "reduce_arrays(s, 4, first)", "sum(1, 2.0)", "any(1)", "all(1)",
+        "argmin(1, 2)", "argmax(1, 2)", "broadcast(1, 0)",
+        "select(*x, [](int) { return 1; }, first)",
     ]  # fmt: skip
     lines = dict(enumerate(calls, 70_001))
     source = (

@@ -20,6 +20,20 @@ def test_header_serves_pycudas_own_class():
     kernel(grid_workspace(1, np.int32), grid_workspace(1, np.int32), block=1, cooperative=True)
 
 
+@pytest.mark.parametrize("call", ["grid_reduce(x, add, w)", "grid_exclusive_scan(x, 0.0, add, w)"])
+def test_header_leaves_room_for_1536_threads_and_needs_a_cooperative_launch(call):
+    kernel = SourceModule(f"""
+    #include <pycuda_coop.cuh>
+    __global__ void k(double *out, void *w) {{
+      const auto add = [](double a, double b) {{ return a + b; }};
+      double x = *out + threadIdx.x;
+      for (int i = 0; i < 2000; ++i) x += 1e-9 * pycuda_coop::{call};
+      if (x < 0) *out = x;
+    }}""").get_function("k")
+    assert kernel.num_regs <= 40
+    assert kernel.requires_cooperative_launch
+
+
 def test_size_follows_the_dtype():
     sizes = [grid_workspace("max", (np.float64, (count,))).nbytes for count in (1, 2, 3, 8)]
     assert sizes[0] == sizes[1] < sizes[2] < sizes[3]
@@ -51,12 +65,15 @@ def test_calls_with_one_type_share_their_shared_memory():
       *x = pycuda_coop::grid_reduce(*x, [](double a, double b) { return a * b; }, w);
       *x = pycuda_coop::grid_exclusive_scan(*x, 0.0, [](double a, double b) { return a + b; }, w);
     }""").get_function("k")
-    assert kernel.shared_size_bytes == 65 * 8
+    assert kernel.shared_size_bytes == 42 * 8
 
 
 @pytest.mark.parametrize(
     ("call", "doubles", "limit"),
-    [("grid_reduce(*x, first, w)", 272, 1489), ("grid_exclusive_scan(*x, *x, first, w)", 95, 756)],
+    [
+        ("grid_reduce(*x, first, w)", 272, 1489),
+        ("grid_exclusive_scan(*x, *x, first, w)", 187, 1489),
+    ],
 )
 def test_too_large_a_type_is_refused_with_the_limit(call, doubles, limit):
     with pytest.raises(driver.CompileError, match=f"static assertion.* {limit} bytes at most"):

@@ -63,6 +63,13 @@ CONFIG_FIELDS = """
 """
 
 
+LEFT_TO_THE_LAUNCH = [(pycuda_coop.LaunchConfig, "block"), (pycuda_coop.LaunchConfig, "grid")]
+
+
+def test_config_with_only_a_block_has_one_block():
+    assert pycuda_coop.LaunchConfig(block=32).grid == (1, 1, 1)
+
+
 def assert_still_takes(function, released):
     before = inspect.signature(eval(f"lambda {released}: None")).parameters
     now = inspect.signature(function).parameters
@@ -70,7 +77,8 @@ def assert_still_takes(function, released):
         if old.kind is old.POSITIONAL_ONLY:
             continue
         new = now[old.name]
-        assert (new.kind, new.default) == (old.kind, old.default)
+        assert new.kind == old.kind
+        assert new.default == old.default or (function, old.name) in LEFT_TO_THE_LAUNCH
         assert old.kind is not old.POSITIONAL_OR_KEYWORD or list(now).index(old.name) == position
     for added in (now[name] for name in now.keys() - before.keys()):
         assert added.default is not added.empty

@@ -197,6 +197,17 @@ void Attributes::add(const AttributeRow& row, PyObject* value) {
   ++count;
 }
 
+void Attributes::remove(CUlaunchAttributeID id) {
+  for (unsigned i = 0; i < count; ++i) {
+    if (native[i].id != id) continue;
+    --count;
+    rows[i] = rows[count];
+    given[i] = given[count];
+    native[i] = native[count];
+  }
+  ids &= ~(uint64_t{1} << id);
+}
+
 void Attributes::assign(const Attributes& other) {
   count = other.count;
   ids = other.ids;

@@ -47,6 +47,7 @@ struct Attributes {
 
   bool has(CUlaunchAttributeID id) const { return ((ids >> id) & 1) != 0; }
   void add(const AttributeRow& row, PyObject* value);
+  void remove(CUlaunchAttributeID id);
   void assign(const Attributes& other);
   Ref as_dict() const;
 };

@@ -77,7 +77,8 @@ struct Call {
   CUstream stream = nullptr;
   bool is_in_foreign_capture = false;  // Known only if an array names a stream.
   Ref texrefs;
-  Ref recording;  // Of the capture that takes this launch, if any.
+  std::vector<CUgraphNode> earlier_nodes;  // Of a recorded batch that takes several launches.
+  Ref recording;                           // Of the capture that takes this launch, if any.
 
   // What the arguments bring along. The lists are null while they are empty.
   Ref handlers;  // In, Out and InOut.

@@ -23,10 +23,12 @@ struct Format {
 
 boost::local_shared_ptr<const Format> parse_format(PyObject* text);
 
-// What grid="max" came to, for one context, block size, shared size and set of attributes.
+// What a hook has answered, such as for grid="max", for one context, block size, shared size and
+// set of attributes.
 struct GridLimit {
   using Key = boost::container::static_vector<unsigned, 6 + 4 * max_attributes>;
-  Dim3 grid;
+  PyObject* hook;
+  Dim3 answer;
   Key key;
 };
 
@@ -38,7 +40,9 @@ struct GridUse {
   bool has_rows = false;
   bool has_sync_with = false;
   bool has_other_barriers = false;
-  size_t checked_bytes = 0;  // Of the largest workspace for a grid that was found to fit.
+  bool has_batch_index = false;
+  bool has_other_axes = false;  // Its own code reads the grid's y or z axis, or uses this_grid().
+  size_t checked_bytes = 0;     // Of the largest workspace for a grid that was found to fit.
 };
 
 struct Kernel {

@@ -16,7 +16,8 @@
   X(missing_argument_error) X(repeated_argument_error) \
   X(foreign_stop_error) X(query_error) X(unknown_layout_error) \
   /* What is worked out once, and then remembered */ \
-  X(allow_shared) X(check_argument_bytes) X(check_residency) X(check_support) X(classify) \
+  X(allow_shared) X(capacity) \
+  X(check_argument_bytes) X(check_residency) X(check_support) X(classify) \
   X(display_name) X(format_layout) X(max_grid) X(register_count) X(reported_handle) \
   /* Arguments */ \
   X(check_format) X(foreign_stream_handle) X(interface_dtype) X(plan_for) X(reading_error) \

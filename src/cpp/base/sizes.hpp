@@ -11,6 +11,8 @@ struct Dim3 {
   unsigned z;
 };
 
+inline WideInt volume(const Dim3& size) { return WideInt{size.x} * size.y * size.z; }
+
 // `what` names the keyword in errors.
 unsigned read_size(PyObject* value, const char* what);
 Dim3 read_dim3(PyObject* value, const char* what);

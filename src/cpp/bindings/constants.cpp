@@ -5,7 +5,6 @@
 #include <boost/python/scope.hpp>
 
 #include "bindings/exports.hpp"
-#include "pycuda_coop_workspace.h"
 
 // clang-format off
 #define COOP_CUDA_CONSTANTS(X) \
@@ -50,18 +49,8 @@ void export_constants() {
   }
   COOP_CUDA_CONSTANTS(COOP_ADD_GROUP)
 
-  namespace layout = pycuda_coop::detail;
-  py::dict workspace;
-  workspace["header_copies"] = layout::header_copies;
-  workspace["header_spacing"] = layout::header_spacing;
-  workspace["size_mark"] = layout::size_mark;
-  workspace["cell_bytes"] = layout::cell_bytes;
-  workspace["cell_payload"] = layout::cell_payload;
-  workspace["most_groups"] = layout::most_groups;
-
   py::scope module;
   module.attr("cuda_constants") = groups;
-  module.attr("workspace_layout") = workspace;
   module.attr("MAX_ARGUMENT_BYTES") = max_argument_bytes;
   module.attr("LEGACY_STREAM") = to_handle(CU_STREAM_LEGACY);
 }

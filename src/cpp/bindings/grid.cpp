@@ -32,6 +32,8 @@ void hide_grid_parameter(const py::object& function, const py::object& descripti
   use.has_rows = number("has_rows") != 0;
   use.has_sync_with = number("has_sync_with") != 0;
   use.has_other_barriers = number("has_other_barriers") != 0;
+  use.has_batch_index = number("has_batch_index") != 0;
+  use.has_other_axes = number("has_other_axes") != 0;
   kernel->grid = use;
   parameters.erase(parameters.begin());
   for (Span& parameter : parameters) parameter.offset -= size;
@@ -50,6 +52,19 @@ void stop_at_exit(bool was_interrupted) {
   for (auto& [key, queue] : launch_queues()) {
     for (Workspace* each : queue.workspaces) each->request_stop();
   }
+}
+
+// The contents of a new grid_workspace().
+py::object initial_workspace(unsigned blocks, unsigned value_bytes) {
+  const device::workspace_header header{1, device::half_bytes_for(blocks, value_bytes),
+                                        device::workspace_mark};
+  std::string bytes(device::header_slots_offset + 2 * size_t{header.half_bytes} +
+                        size_t{device::groups_in(blocks)} * device::group_spacing,
+                    '\0');
+  for (size_t copy = 0; copy < device::header_copies; ++copy) {
+    std::memcpy(&bytes[copy * device::header_spacing], &header, sizeof header);
+  }
+  return py::object(Ref(PyBytes_FromStringAndSize(bytes.data(), py::ssize_t(bytes.size()))));
 }
 
 py::object last_kernel() {
@@ -119,10 +134,9 @@ py::object failure(const Watch& watch) {
   py::list blocks;
   for (const device::block_status& each : found->blocks) {
     blocks.append(py::make_tuple(described(each.call), described(each.other_call), each.partner,
-                                 each.missing_threads,
-                                 each.fault == device::block_fault::array_not_shared));
+                                 each.missing_threads, static_cast<unsigned>(each.fault)));
   }
-  return py::make_tuple(found->kernel, found->line, blocks);
+  return py::make_tuple(found->kernel, found->line, found->batch_index, blocks);
 }
 
 py::list progress(const Watch& watch) {
@@ -139,6 +153,7 @@ void export_grid() {
   py::def("hide_grid_parameter", hide_grid_parameter);
   py::def("barrier_timeout", barrier_timeout);
   py::def("set_barrier_timeout", set_barrier_timeout);
+  py::def("initial_workspace", initial_workspace);
   py::def("stop_at_exit", stop_at_exit);
   py::def("last_grid_kernel", last_kernel);
   py::def("set_interrupt_handlers", set_handlers);

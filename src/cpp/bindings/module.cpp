@@ -39,8 +39,10 @@ std::string demangle(const std::string& symbol) {
 }
 
 py::tuple validate_request(const py::object& grid, const py::object& block,
-                           const py::object& shared, const py::object& attributes) {
-  const Ref stored = make_request(grid.ptr(), block.ptr(), shared.ptr(), attributes.ptr());
+                           const py::object& shared, const py::object& attributes,
+                           const py::object& work, const py::object& batch) {
+  const Ref stored = make_request(grid.ptr(), block.ptr(), shared.ptr(), attributes.ptr(),
+                                  work.ptr(), batch.ptr());
   return py::make_tuple(py::object(stored), py::object(request_in(stored.get()).describe()));
 }
 

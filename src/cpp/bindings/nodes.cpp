@@ -230,6 +230,11 @@ void move_workspace(KernelNode& node, Recording& recording, Handle stream, py::o
 void export_nodes() {
   py::class_<KernelNode, std::shared_ptr<KernelNode>, boost::noncopyable>("KernelNode", py::no_init)
       .def("write_to_graph", &KernelNode::write_to_graph)
+      .def(
+          "add_earlier_node",
+          +[](KernelNode& kernel, Handle node) {
+            kernel.add_earlier_node(from_handle<CUgraphNode>(node));
+          })
       .def("held_arguments", held_arguments)
       .def("move_workspace", move_workspace);
   py::def("make_kernel_node", make_kernel_node);

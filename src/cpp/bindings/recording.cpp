@@ -36,6 +36,7 @@ void export_recording() {
       .add_property("has_workspaces", has_workspaces)
       .def_readonly("launches", &Recording::launches)
       .def_readonly("device_handles", &Recording::device_handles)
+      .def_readonly("last_of_batch", &Recording::last_of_batch)
       .def_readwrite("has_priorities", &Recording::has_priorities)
       .def_readwrite("is_device_updatable", &Recording::is_device_updatable)
       .def("keep", &Recording::keep)

@@ -45,6 +45,27 @@ KernelNode::KernelNode(CUgraphNode node, PyObject* function, PyObject* format)
   launch_.extra = nullptr;
 }
 
+void KernelNode::add_earlier_node(CUgraphNode node) {
+  const KernelNode other(node, function_.get(), Py_None);
+  earlier_nodes_.push_back({node, other.launch_.gridDimY, other.grid_.first_problem});
+}
+
+template <class Set>
+CUresult KernelNode::set_each_node(Set set) {
+  CUresult result = set(node_, &launch_);
+  for (EarlierNode& earlier : earlier_nodes_) {
+    if (result != CUDA_SUCCESS) break;
+    const auto exchange = [&] {
+      std::swap(launch_.gridDimY, earlier.rows);
+      std::swap(grid_.first_problem, earlier.first_problem);
+    };
+    exchange();
+    result = set(earlier.node, &launch_);
+    exchange();
+  }
+  return result;
+}
+
 void KernelNode::set_argument(Executable& executable, PyObject* recording, WideInt index,
                               PyObject* value) {
   if (index < 0 || index >= held_.size()) {
@@ -82,10 +103,13 @@ void KernelNode::set_argument(Executable& executable, PyObject* recording, WideI
     std::swap_ranges(bytes.begin(), bytes.end(), &bytes_[parameter.offset]);
   };
   exchange();
-  const CUresult result =
-      driver.cuGraphExecKernelNodeSetParams_v1(executable.handle(), node_, &launch_);
+  const auto set_in_executable = [&](CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1* launch) {
+    return driver.cuGraphExecKernelNodeSetParams_v1(executable.handle(), node, launch);
+  };
+  const CUresult result = set_each_node(set_in_executable);
   if (result != CUDA_SUCCESS) {
     exchange();
+    if (!earlier_nodes_.empty()) set_each_node(set_in_executable);
     fail_in_driver("cuGraphExecKernelNodeSetParams", result);
   }
   executable.foreign_arrays()->replace_argument(call, node_, position);
@@ -98,8 +122,8 @@ void KernelNode::set_argument(Executable& executable, PyObject* recording, WideI
   release_when_unused(std::move(replaced));
 }
 
-void KernelNode::write_to_graph() const {
-  COOP_CHECKED(cuGraphKernelNodeSetParams_v1, node_, &launch_);
+void KernelNode::write_to_graph() {
+  check("cuGraphKernelNodeSetParams", set_each_node(driver.cuGraphKernelNodeSetParams_v1));
 }
 
 const Workspace* KernelNode::workspace() const {

@@ -45,6 +45,10 @@ Ref Recording::expect_launch(const Call& call) {
 void Recording::note_node(const Call& call, const Ref& launch) {
   CUgraphNode node = capture_state(call.stream).last_node;
   launches[to_handle(node)] = boost::python::object(launch);
+  for (CUgraphNode earlier : call.earlier_nodes) {
+    launches[to_handle(earlier)] = boost::python::object(launch);
+    last_of_batch[to_handle(earlier)] = to_handle(node);
+  }
   if (const Handle handle = device_node_handle(call.request.attributes)) {
     device_handles[to_handle(node)] = handle;
   }

@@ -48,6 +48,8 @@ class Recording {
   // By node, also of those in bodies.
   boost::python::dict launches;
   boost::python::dict device_handles;
+  // A batch may take several nodes, for which its last one stands. This has that for the others.
+  boost::python::dict last_of_batch;
 
  private:
   std::unordered_map<PyObject*, Ref> kept_;

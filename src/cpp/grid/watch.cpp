@@ -212,11 +212,12 @@ std::optional<Watch::Failure> Watch::failure() const {
     const Workspace& workspace = *each.workspace;
     if (workspace.host().failures == each.failures) continue;
     std::atomic_thread_fence(std::memory_order_acquire);
-    Failure found{workspace.host().kernel, workspace.host().line, {}};
+    Failure found{workspace.host().kernel, workspace.host().line, workspace.host().batch_index, {}};
     const Pool& pool = *workspace.pool;
     const size_t blocks = std::min(unsigned{workspace.host().blocks}, most_blocks);
     const CleanUpScope scope(pool.context);
-    COOP_CHECKED(cuMemcpyDtoHAsync, pool.statuses, workspace.memory + sizeof(device::grid_control),
+    COOP_CHECKED(cuMemcpyDtoHAsync, pool.statuses,
+                 workspace.memory + workspace.host().problem_offset + sizeof(device::grid_control),
                  blocks * sizeof(device::block_status), pool.control_stream);
     if (ends_within(pool.control_stream, std::chrono::seconds(1))) {
       found.blocks.assign(pool.statuses, pool.statuses + blocks);

@@ -14,6 +14,7 @@ class Watch {
   struct Failure {
     unsigned kernel;
     unsigned line;
+    int batch_index;                           // -1 with no batch.
     std::vector<device::block_status> blocks;  // Empty if the copy is held up.
   };
 

@@ -16,8 +16,8 @@ NeverDestroyed<std::map<unsigned long long, Pool>> pools;
 NeverDestroyed<std::unordered_map<CUdeviceptr, Workspace*>> workspaces_by_address;
 
 // So that few sizes occur, and a workspace serves many kernels.
-size_t rounded(size_t bytes) {
-  size_t size = 256;
+size_t rounded(size_t bytes, size_t least = 256) {
+  size_t size = least;
   while (size < bytes) size *= 2;
   return size;
 }
@@ -48,9 +48,7 @@ void Workspace::zero(CUstream in) {
         to_handle(host_on_device) + offsetof(device::host_control, is_stopping);
     COOP_CHECKED(cuMemsetD8Async, flags, 0, 2 * sizeof(unsigned), in);
   }
-  COOP_CHECKED(cuMemsetD8Async, memory, 0,
-               sizeof(device::grid_control) + size.counters + size.totals + size.neighbour_counters,
-               in);
+  COOP_CHECKED(cuMemsetD8Async, memory, 0, size.problems * size.problem_bytes() - size.values, in);
   failures_at_zeroing = host().failures;
   is_spoiled = false;
 }
@@ -63,6 +61,7 @@ void Workspace::supply(device::grid_arguments& grid) {
   grid.neighbour_counters = from_handle<unsigned*>(neighbour_counters);
   grid.values = from_handle<char*>(neighbour_counters + size.neighbour_counters);
   grid.host = host_on_device;
+  grid.problem_bytes = grid.batch != 0 && grid.blocks != 1 ? size.problem_bytes() : 0;
   grid.launch = ++launches;
   grid.neighbour_counter_bits = __builtin_ctzl(size.neighbour_counters / sizeof(unsigned));
   if (grid.kernel != no_grid_kernel) kernel = grid.kernel;
@@ -103,13 +102,11 @@ Workspace& Pool::make(const WorkspaceSize& size) {
   if (unused_pinned_count == 0) pin_more_memory(*this);
   CUdeviceptr mapped = 0;
   COOP_CHECKED(cuMemHostGetDevicePointer, &mapped, &unused_pinned->control, 0);
-  const WorkspaceSize room{rounded(size.counters), rounded(size.totals),
+  const WorkspaceSize room{rounded(size.counters),           rounded(size.totals),
                            rounded(size.neighbour_counters), rounded(size.values),
-                           size.sync_with_ignores_stop};
+                           rounded(size.problems, 1),        size.sync_with_ignores_stop};
   CUdeviceptr memory = 0;
-  COOP_CHECKED(cuMemAlloc, &memory,
-               sizeof(device::grid_control) + room.counters + room.totals +
-                   room.neighbour_counters + room.values);
+  COOP_CHECKED(cuMemAlloc, &memory, room.problems * room.problem_bytes());
 
   Workspace& made = workspaces.emplace_back();
   made.pool = this;

@@ -32,6 +32,7 @@ struct WorkspaceSize {
   size_t totals;
   size_t neighbour_counters;
   size_t values;
+  size_t problems;  // Each has a grid_control and these parts.
   // Such a kernel must not follow one whose sync_with() may have ended on a stop, and so may have
   // left its counters unequal.
   bool sync_with_ignores_stop;
@@ -39,13 +40,16 @@ struct WorkspaceSize {
   bool holds(const WorkspaceSize& other) const {
     return counters >= other.counters && totals >= other.totals &&
            neighbour_counters >= other.neighbour_counters && values >= other.values &&
-           sync_with_ignores_stop == other.sync_with_ignores_stop;
+           problems >= other.problems && sync_with_ignores_stop == other.sync_with_ignores_stop;
+  }
+  size_t problem_bytes() const {
+    return sizeof(device::grid_control) + counters + totals + neighbour_counters + values;
   }
   bool operator<(const WorkspaceSize& other) const { return parts() < other.parts(); }
 
  private:
-  std::tuple<size_t, size_t, size_t, size_t, bool> parts() const {
-    return {neighbour_counters, values, counters, totals, sync_with_ignores_stop};
+  std::tuple<size_t, size_t, size_t, size_t, size_t, bool> parts() const {
+    return {problems, neighbour_counters, values, counters, totals, sync_with_ignores_stop};
   }
 };
 
@@ -67,7 +71,7 @@ struct Workspace {
 
   Pool* pool = nullptr;
   WorkspaceSize size{};
-  CUdeviceptr memory = 0;  // A grid_control, and then the parts of `size`.
+  CUdeviceptr memory = 0;  // For each problem, a grid_control and then the parts of `size`.
   Pinned* pinned = nullptr;
   device::host_control* host_on_device = nullptr;  // The device's address of `pinned->control`.
 

@@ -19,6 +19,8 @@ struct Keywords {
   PyObject* texrefs;
   PyObject* time_kernel;
   PyObject* request;
+  PyObject* work;
+  PyObject* batch;
 } names;
 
 // `take(name, value)` compares names by address, and says whether it knew the name.
@@ -36,7 +38,7 @@ void take_keyword(Call& call, const char* form, PyObject* name, PyObject* value,
 }
 
 void set_sizes(Call& call, PyObject* grid, PyObject* block) {
-  if (grid != nullptr) call.request.set_grid(grid);
+  call.request.set_grid(grid);
   call.request.block = read_dim3(block, "block");
   call.grid = grid;
   call.block = block;
@@ -57,20 +59,22 @@ struct DirectKeywords {
   PyObject* shared = nullptr;
   PyObject* texrefs = nullptr;
   PyObject* time_kernel = nullptr;
+  PyObject* work = nullptr;
+  PyObject* batch = nullptr;
 
   PyObject** place_of(const PyObject* name) {
     if (name == names.block) return &block;
     if (name == names.grid) return &grid;
     if (name == names.config) return &config;
     if (name == names.stream) return &stream;
+    if (name == names.work) return &work;
+    if (name == names.batch) return &batch;
     if (name == names.shared) return &shared;
     if (name == names.texrefs) return &texrefs;
     if (name == names.time_kernel) return &time_kernel;
     return nullptr;
   }
 };
-
-bool is_given(const PyObject* value) { return value != nullptr && value != Py_None; }
 
 Ref direct_call(PyObject* function, PyObject* arguments, PyObject* keywords) {
   Call call(function);
@@ -96,16 +100,22 @@ Ref direct_call(PyObject* function, PyObject* arguments, PyObject* keywords) {
 
   if (is_given(given.config)) {
     if (is_given(given.grid) || is_given(given.block) || is_given(given.shared) ||
-        call.request.attributes.count != 0) {
-      fail(PyExc_ValueError,
-           "config= cannot be combined with grid, block, shared or a launch attribute: "
-           "put them in the LaunchConfig");
+        is_given(given.work) || is_given(given.batch) || call.request.attributes.count != 0) {
+      fail(
+          PyExc_ValueError,
+          "config= cannot be combined with grid, block, shared, work, batch or a launch attribute: "
+          "put them in the LaunchConfig");
     }
     set_config(call, given.config);
   } else {
-    if (!is_given(given.block)) fail(PyExc_ValueError, "must specify block size");
-    set_sizes(call, given.grid, given.block);
-    if (given.grid == nullptr && call.kernel->grid) call.request.max_grid = true;
+    call.request.set_sizes(given.grid, given.block, given.work, given.batch);
+    call.grid = given.grid;
+    call.block = given.block;
+    if (!is_given(given.grid) && !call.request.chooses_grid) {
+      // As in PyCUDA, None is no grid. It is more likely a slip than a wish for one block.
+      if (given.grid == Py_None) call.request.set_grid(Py_None);
+      call.request.max_grid = call.kernel->grid.has_value();
+    }
     if (given.shared != nullptr) call.request.shared = read_size(given.shared, "shared");
   }
   if (given.stream != nullptr) call.stream_object = given.stream;
@@ -223,9 +233,9 @@ Ref make_call_slot(PyTypeObject* type) {
 }  // namespace
 
 Ref make_call_forms(PyTypeObject* function_type) {
-  names = {intern("grid"),    intern("block"),       intern("stream"),
-           intern("shared"),  intern("shared_size"), intern("config"),
-           intern("texrefs"), intern("time_kernel"), intern("_request")};
+  names = {intern("grid"),        intern("block"),  intern("stream"),  intern("shared"),
+           intern("shared_size"), intern("config"), intern("texrefs"), intern("time_kernel"),
+           intern("_request"),    intern("work"),   intern("batch")};
 
   const Ref forms(Py_BuildValue("{sO}", "__call__", make_call_slot(function_type).get()));
   add_prepared_form<prepared_form>(

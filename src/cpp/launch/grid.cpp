@@ -7,6 +7,7 @@
 #include "graphs/recording.hpp"
 #include "grid/launch_queue.hpp"
 #include "grid/lease.hpp"
+#include "launch/sizing.hpp"
 
 namespace coop {
 namespace {
@@ -22,18 +23,21 @@ struct Needs {
   WorkspaceSize size;
 };
 
-Needs needs_of(const GridUse& use, const Dim3& grid) {
-  const WideInt asked = WideInt{grid.x} * grid.y * grid.z * use.blocks_per_element;
-  const auto blocks = static_cast<unsigned>(std::min<WideInt>(asked, most_blocks));
-  constexpr unsigned alignment = 256;
-  const unsigned slots = (blocks + device::groups_in(blocks)) * use.slot_bytes;
-  const unsigned half = (slots + alignment - 1) / alignment * alignment;
+unsigned blocks_of(const GridUse& use, const Dim3& grid) {
+  return static_cast<unsigned>(
+      std::min<WideInt>(volume(grid) * use.blocks_per_element, most_blocks));
+}
+
+// `problems` run together.
+Needs needs_of(const GridUse& use, unsigned blocks, unsigned problems) {
+  const unsigned half = device::half_bytes_for(blocks, use.slot_bytes);
   const size_t rows = use.has_rows ? size_t{device::row_bytes} * (blocks + 1) : 0;
   const size_t pairs = use.has_sync_with ? size_t{blocks} * blocks : 0;
   const size_t counters = std::max(pairs, std::min(counter_spread * pairs, most_spread_counters));
   return {half,
           {device::counter_bytes(blocks), device::total_bytes(blocks), counters * sizeof(unsigned),
-           2 * size_t{half} + rows, use.has_sync_with && use.has_other_barriers}};
+           2 * size_t{half} + rows, blocks > 1 ? problems : 1,
+           use.has_sync_with && use.has_other_barriers}};
 }
 
 unsigned long long nanoseconds(double seconds) {
@@ -82,6 +86,22 @@ Workspace& workspace_in_queue(Call& call, LaunchQueue& queue, const WorkspaceSiz
   return workspace;
 }
 
+// Each launch has a row of its grid for each problem. The launches share a workspace, so they must
+// not overlap.
+[[gnu::noinline]] Outcome submit_batch(Call& call, void** pointers, device::grid_arguments& grid,
+                                       unsigned at_once) {
+  Request& request = call.request;
+  if (grid.blocks == 1) request.attributes.remove(CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+  while (true) {
+    request.grid.y = std::min(at_once, grid.batch - grid.first_problem);
+    const Outcome outcome = submit(call, pointers);
+    grid.first_problem += std::exchange(request.grid.y, 1);
+    if (outcome.result != CUDA_SUCCESS || grid.first_problem == grid.batch) return outcome;
+    if (call.recording) call.earlier_nodes.push_back(capture_state(call.stream).last_node);
+    request.attributes.remove(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  }
+}
+
 }  // namespace
 
 [[gnu::noinline]] void make_cooperative(Request& request) {
@@ -91,7 +111,10 @@ Workspace& workspace_in_queue(Call& call, LaunchQueue& queue, const WorkspaceSiz
 
 [[gnu::noinline]] Outcome submit_with_grid(Call& call, Placement& placement) {
   GridUse& use = *call.kernel->grid;  // NOLINT(bugprone-unchecked-optional-access)
-  const auto [half_bytes, size] = needs_of(use, call.request.grid);
+  const bool is_batch = call.request.batch != Request::not_given;
+  const unsigned blocks = blocks_of(use, call.request.grid);
+  const unsigned at_once = is_batch ? problems_at_once(call) : 1;
+  const auto [half_bytes, size] = needs_of(use, blocks, at_once);
   // The driver would refuse too large a grid only after we had allocated for it.
   if (size.neighbour_counters + size.values > std::max(use.checked_bytes, unchecked_bytes)) {
     call_hook(hooks.check_residency, "(OOk)", call.function, call.request.describe().get(),
@@ -108,11 +131,14 @@ Workspace& workspace_in_queue(Call& call, LaunchQueue& queue, const WorkspaceSiz
   grid.timeout_ns = nanoseconds(call.kernel->barrier_timeout);
   grid.half_bytes = half_bytes;
   grid.kernel = use.name;
-  grid.has_other_barriers = use.has_other_barriers;
+  grid.blocks = blocks;
+  grid.batch = is_batch ? call.request.batch : 0;
+  grid.has_other_barriers = use.has_other_barriers && blocks != 1;
   workspace.supply(grid);
 
   placement.pointers.insert(placement.pointers.begin(), &grid);
-  const Outcome outcome = submit(call, placement.pointers.data());
+  const Outcome outcome = is_batch ? submit_batch(call, placement.pointers.data(), grid, at_once)
+                                   : submit(call, placement.pointers.data());
   if (queue == nullptr) return outcome;
   const CUresult recorded = queue->record_end(call.stream);
   if (outcome.result == CUDA_SUCCESS) {

@@ -7,6 +7,7 @@
 #include "launch/grid.hpp"
 #include "launch/limits.hpp"
 #include "launch/observed.hpp"
+#include "launch/sizing.hpp"
 #include "launch/streams.hpp"
 #include "launch/submit.hpp"
 
@@ -116,6 +117,11 @@ void copy_handlers(const Call& call, PyObject* hook) {
   call_hook(hook, "(OOk)", call.handlers.get(), call.stream_object, to_handle(call.stream));
 }
 
+// No handler is copied, so the array of an Out stays as it is.
+Ref launch_nothing(const Call& call) {
+  return call.timing == Timing::none ? borrow(Py_None) : Ref(PyFloat_FromDouble(0));
+}
+
 // A launch with a capture, host copies, other streams, timing or an observer around it.
 [[gnu::noinline]] Ref slow_launch(Call& call, PackedValues& packed, Placement& placement) {
   refuse_waiting(call);
@@ -164,6 +170,7 @@ Ref launch(Call& call) {
   if (kernel.layout_known) place(call, packed, placement);
 
   if (!call.array_streams.empty()) follow_array_streams(call);
+  if (call.request.leaves_choices() && !choose_sizes(call)) return launch_nothing(call);
   apply_limits(call);
   bind_textures(call);
   if (kernel.takes_host_seed) refuse_recorded_seed(call);

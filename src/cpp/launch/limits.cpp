@@ -1,11 +1,13 @@
 #include "launch/limits.hpp"
 
+#include <algorithm>
+
 #include "base/context.hpp"
 
 namespace coop {
 namespace {
 
-constexpr size_t remembered_grids = 16;
+constexpr size_t remembered_grids = 48;  // work= may choose any of 32 blocks.
 uint64_t current_limits_epoch = 1;
 
 unsigned value_word(const CUlaunchAttribute& attribute, size_t index) {
@@ -36,12 +38,21 @@ unsigned long long context_id(CUstream stream) {
   return id;
 }
 
-[[gnu::noinline]] Dim3 largest_grid(const Call& call) {
+void forget_outdated_limits(Kernel& kernel) {
+  if (kernel.limits_epoch == current_limits_epoch) return;
+  kernel.limits_epoch = current_limits_epoch;
+  kernel.shared_limit = 0;
+  kernel.grid_limits.clear();
+}
+
+// What `hook` answers for this launch: three numbers. It is asked once for each `block`.
+[[gnu::noinline]] Dim3 remembered(PyObject* hook, const Call& call, const Dim3& block) {
   const Request& request = call.request;
+  forget_outdated_limits(*call.kernel);
   const unsigned long long context = context_id(call.stream);
-  GridLimit::Key key{request.block.x,
-                     request.block.y,
-                     request.block.z,
+  GridLimit::Key key{block.x,
+                     block.y,
+                     block.z,
                      request.shared,
                      static_cast<unsigned>(context),
                      static_cast<unsigned>(context >> 32)};
@@ -55,21 +66,26 @@ unsigned long long context_id(CUstream stream) {
 
   std::vector<GridLimit>& known = call.kernel->grid_limits;
   for (const GridLimit& limit : known) {
-    if (limit.key == key) return limit.grid;
+    if (limit.hook == hook && limit.key == key) return limit.answer;
   }
   const uint64_t epoch = current_limits_epoch;
-  const Ref answer = call_hook(hooks.max_grid, "(OOk)", call.function, request.describe().get(),
-                               to_handle(call.stream));
-  const Dim3 grid = read_dim3(answer.get(), "grid");
-  if (epoch != current_limits_epoch) return grid;  // Another thread has changed a setting.
+  const Ref numbers =
+      call_hook(hook, "(OOk)", call.function, request.describe().get(), to_handle(call.stream));
+  const Dim3 answer = read_dim3(numbers.get(), "grid");
+  if (epoch != current_limits_epoch) return answer;  // Another thread has changed a setting.
   if (known.size() >= remembered_grids) known.erase(known.begin());
-  known.push_back({grid, key});
-  return grid;
+  known.push_back({hook, answer, key});
+  return answer;
 }
 
-WideInt volume(const Dim3& size) { return WideInt{size.x} * size.y * size.z; }
-
 }  // namespace
+
+Dim3 largest_grid(const Call& call) { return remembered(hooks.max_grid, call, call.request.block); }
+
+Capacity capacity_for(const Call& call) {
+  const Dim3 answer = remembered(hooks.capacity, call, {});
+  return {answer.x, answer.y, std::max(answer.z, 1U), answer.z != 0};
+}
 
 void apply_limits(Call& call) {
   Kernel& kernel = *call.kernel;
@@ -83,11 +99,7 @@ void apply_limits(Call& call) {
        call.recording || call.is_in_foreign_capture);
   if (request.shared == 0 && !request.max_grid && !needs_guard) return;
 
-  if (kernel.limits_epoch != current_limits_epoch) {
-    kernel.limits_epoch = current_limits_epoch;
-    kernel.shared_limit = 0;
-    kernel.grid_limits.clear();
-  }
+  forget_outdated_limits(kernel);
   // This comes before the launch, since a refused launch may spoil a capture.
   if (request.shared > kernel.shared_limit &&
       !request.attributes.has(CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE)) {

@@ -12,4 +12,16 @@ void apply_limits(Call& call);
 // all of them forget.
 void forget_limits();
 
+// What grid="max" comes to, for the call's block.
+Dim3 largest_grid(const Call& call);
+
+// What a launch of this kernel has room for, whatever its block.
+struct Capacity {
+  unsigned largest_block;
+  unsigned multiprocessors;
+  unsigned cluster_blocks;
+  bool has_clusters;
+};
+Capacity capacity_for(const Call& call);
+
 }  // namespace coop

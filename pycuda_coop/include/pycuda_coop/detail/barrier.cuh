@@ -27,8 +27,9 @@ __device__ __forceinline__ barrier_word& known_word() {
 __device__ __forceinline__ unsigned phase_of(unsigned word) { return word / phase_bit % 2; }
 
 // What `count` blocks from `first` on add to the lower half. All blocks together add one phase.
-__device__ __forceinline__ unsigned arrival_of(unsigned first, unsigned count) {
-  return first == 0 ? phase_bit - (block_count() - count) * one_arrival : count * one_arrival;
+__device__ __forceinline__ unsigned arrival_of(const grid_arguments& grid, unsigned first,
+                                               unsigned count) {
+  return first == 0 ? phase_bit - (grid.blocks - count) * one_arrival : count * one_arrival;
 }
 constexpr unsigned no_arrival = 1;  // Of every thread but a block's first.
 
@@ -43,23 +44,23 @@ constexpr unsigned barriers_per_copy = (1u << 31) / phase_bit;
 
 // The number cannot change before this block arrives.
 __device__ __forceinline__ barrier_word load_known_word(const grid_arguments& grid) {
-  const barrier_word recent = load_relaxed(&grid.control->recent_barrier);
-  const unsigned lower = load_relaxed(&grid.control->barrier) & ~(phase_bit - 1);
+  const barrier_word recent = load_relaxed(&control_of(grid)->recent_barrier);
+  const unsigned lower = load_relaxed(&control_of(grid)->barrier) & ~(phase_bit - 1);
   return recent + (lower - unsigned(recent));
 }
 
 // Call it before each barrier of the grid. What it keeps in a register would otherwise be computed
 // between the block's barrier and its arrival, while the whole grid waits.
 __device__ __forceinline__ void prepare_barrier(const grid_arguments& grid) {
-  if (__builtin_expect(grid.arrival != 0, true)) return;
+  if (__builtin_expect(grid.arrival != 0, true) || grid.blocks == 1) return;
   grid.arrival = no_arrival;
   if (not_hoisted(rank_in_block()) != 0) return;
-  grid.arrival = arrival_of(block_rank(), 1);
+  grid.arrival = arrival_of(grid, not_hoisted(block_rank(grid)), 1);
   known_word() = load_known_word(grid);
   // Lets a kernel that was queued behind a stopped one end at its first barrier. This precedes
   // block 0's arrival, so every block that sees the barrier complete sees the flag too.
-  if (block_rank() == 0 && is_stop_requested(grid)) {
-    atomicOr(&grid.control->barrier, stop_flag(known_word()));
+  if (grid.arrival != one_arrival && is_stop_requested(grid)) {
+    atomicOr(&control_of(grid)->barrier, stop_flag(known_word()));
   }
 }
 
@@ -79,7 +80,7 @@ __device__ __forceinline__ unsigned arrive(const grid_arguments& grid, unsigned 
   barrier_word before;
   asm volatile("atom.release.gpu.global.add.u64 %0, [%1], %2;"
                : "=l"(before)
-               : "l"(&grid.control->barrier), "l"(amount)
+               : "l"(&control_of(grid)->barrier), "l"(amount)
                : "memory");
   return before;
 }
@@ -94,7 +95,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
     // Block 0 loads it now and uses it last, so that the barrier's own wait hides it.
     stop = stop_check(grid);
     if (__builtin_expect(unsigned(known) / phase_bit % barriers_per_copy == 0, false)) {
-      *static_cast<volatile barrier_word*>(&grid.control->recent_barrier) = known;
+      *static_cast<volatile barrier_word*>(&control_of(grid)->recent_barrier) = known;
     }
   }
   known_word() = expected;
@@ -103,10 +104,11 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
   if (__builtin_expect(before & aborted, false)) return outcome::ended;
   wait_clock clock;
   barrier_timer timer(clock);
+  const barrier_word* const word = &control_of(grid)->barrier;
   barrier_word now;
   // The timer's deadline ends this wait.
   for (poll_cap cap;; cap.count()) {
-    now = load_acquire(&grid.control->barrier);
+    now = load_acquire(word);
     if (is_complete(now, expected)) break;
     if (__builtin_expect(timer.is_due(), false)) {
       const barrier_call with_phase{call.signature | phase_of(not_hoisted(expected)), call.line};
@@ -121,16 +123,8 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
   if (now & (aborted | stop_flag(now ^ phase_bit))) return outcome::ended;
   timer.succeed(grid);
   // For the next barrier: a block that is still leaving this one does not look at that flag.
-  if (stop.is_requested(grid)) atomicOr(&grid.control->barrier, stop_flag(now));
+  if (stop.is_requested(grid)) atomicOr(&control_of(grid)->barrier, stop_flag(now));
   return outcome::passed;
-}
-
-__device__ __forceinline__ void sync_grid(const grid_arguments& grid, barrier_call call) {
-  prepare_barrier(grid);
-  enter_barrier(grid, call);
-  outcome result = outcome::passed;
-  if (grid.arrival != no_arrival) result = await(grid, arrive(grid, grid.arrival, call), call);
-  leave_barrier(grid, call, result);
 }
 
 }  // namespace detail

@@ -1,18 +1,16 @@
-// Private to grid.cuh: ranks, loads and the clock.
+// Private: ranks, loads and the clock.
 #pragma once
 
-#include "../../pycuda_coop_warp.cuh"
 #include "layout.h"
+#include "warp.cuh"
 
 namespace pycuda_coop {
 namespace detail {
 
 constexpr int nvcc_version = 1000 * __CUDACC_VER_MAJOR__ + 10 * __CUDACC_VER_MINOR__;
 
-__device__ __forceinline__ unsigned block_count() { return gridDim.x * gridDim.y * gridDim.z; }
-__device__ __forceinline__ unsigned block_rank() {
-  return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-}
+enum class outcome { passed, ended, timed_out };
+
 __device__ __forceinline__ unsigned rank_in_block() {
   return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 }
@@ -57,6 +55,22 @@ __device__ __forceinline__ unsigned long long load_acquire(const unsigned long l
   unsigned long long value;
   asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
   return value;
+}
+
+// It both releases and acquires. Returns the value as it was.
+__device__ __forceinline__ long long add_in_order(void* counter, long long amount) {
+  long long before;
+#if __CUDA_ARCH__ >= 700
+  asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %2;"
+               : "=l"(before)
+               : "l"(counter), "l"(amount)
+               : "memory");
+#else
+  __threadfence();
+  before = atomicAdd(static_cast<unsigned long long*>(counter), amount);
+  __threadfence();
+#endif
+  return before;
 }
 
 // It wraps every 4 seconds.

@@ -61,7 +61,7 @@ __device__ __forceinline__ bool announce_call(barrier_call call, unsigned extra 
 __device__ __forceinline__ void exit_unless(bool has_won, const grid_arguments& grid,
                                             barrier_call call) {
   if (__builtin_expect(!has_won, false)) {
-    report_other_call(grid.control, call);
+    report_other_call(grid, call);
     exit_thread();
   }
 }

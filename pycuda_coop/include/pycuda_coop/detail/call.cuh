@@ -14,8 +14,8 @@ class caller_line {
   template <class Surplus>
   __host__ __device__ caller_line(const Surplus&) {
     static_assert(sizeof(Surplus) == 0,
-                  "this call has one argument too many. sum(), min() and max() take one value, and "
-                  "sync() takes none. For several sums, pass a struct");
+                  "this call has one argument too many. sum() takes up to 8 values, min() and "
+                  "max() take one, and sync() takes none");
   }
 
   unsigned number;

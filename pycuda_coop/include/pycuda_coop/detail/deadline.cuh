@@ -1,6 +1,7 @@
 // Private to grid.cuh: how long a block waits, and how it gives up.
 #pragma once
 
+#include "problem.cuh"
 #include "stop.cuh"
 
 namespace pycuda_coop {
@@ -14,15 +15,13 @@ constexpr unsigned aborted = 4;       // Every block ends at whichever barrier i
 constexpr unsigned one_arrival = 8;
 constexpr unsigned phase_bit = one_arrival << 16;
 
-enum class outcome { passed, ended, timed_out };
-
 // The deadline for a barrier that can never complete. By then all blocks have left their status,
 // and a wait() that follows the launch has begun.
 constexpr unsigned long long mistake_timeout_ns = 1'000'000'000;
 
 __device__ __forceinline__ volatile block_status& status_of(const grid_arguments& grid,
                                                             unsigned block) {
-  return in_global<block_status>(grid.control + 1)[block];
+  return in_global<block_status>(control_of(grid) + 1)[block];
 }
 
 __device__ __forceinline__ bool is_of_whole_grid(unsigned signature) {
@@ -56,7 +55,7 @@ class barrier_timer {
     if (barrier & aborted) return outcome::ended;
     const unsigned now = nanoseconds();
     // At each look, since another thread of the block may have named a partner that has come since.
-    volatile block_status& status = status_of(grid, not_hoisted(block_rank()));
+    volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));
     status.call.line = call.line;
     status.partner = partner;
     status.call.signature = call.signature;
@@ -70,7 +69,7 @@ class barrier_timer {
 
     const bool stops = may_stop_anywhere(grid) && is_stop_requested(grid);
     if (!stops && !has_expired(grid, call)) return outcome::passed;
-    if (atomicCAS(&grid.control->barrier, barrier, barrier | aborted) != barrier) {
+    if (atomicCAS(&control_of(grid)->barrier, barrier, barrier | aborted) != barrier) {
       return outcome::passed;
     }
     return stops ? outcome::ended : outcome::timed_out;
@@ -81,7 +80,7 @@ class barrier_timer {
   // The launcher relies on the counters being zero after a launch that has ended well.
   __device__ __forceinline__ void succeed(const grid_arguments& grid) const {
     if (__builtin_expect(!was_long(), true)) return;
-    volatile block_status& status = status_of(grid, not_hoisted(block_rank()));
+    volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));
     status.call.signature = 0;
     status.call.line = 0;
     status.partner = 0;
@@ -96,7 +95,7 @@ class barrier_timer {
   __device__ __forceinline__ bool has_expired(const grid_arguments& grid, barrier_call call) const {
     if (clock_.waited_ns > grid.timeout_ns) return true;
     if (clock_.waited_ns <= mistake_timeout_ns) return false;
-    const unsigned next = min(not_hoisted(block_rank()) + 1, block_count() - 1);
+    const unsigned next = min(not_hoisted(block_rank(grid)) + 1, grid.blocks - 1);
     return are_in_conflict(call.signature, status_of(grid, next).call.signature);
   }
 

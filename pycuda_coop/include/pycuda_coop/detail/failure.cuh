@@ -9,11 +9,25 @@
 namespace pycuda_coop {
 namespace detail {
 
+// Of the problems of a batch that fail, only the first to come here is reported.
+__device__ __forceinline__ bool claims_report(const grid_arguments& grid) {
+  const unsigned own = problem_index(grid) + 1;
+  const unsigned earlier = atomicCAS(&grid.control->failed_problem, 0, own);
+  return earlier == 0 || earlier == own;
+}
+
+// Problems of one block share a status.
+__device__ __forceinline__ bool may_leave_status(const grid_arguments& grid) {
+  return grid.blocks != 1 || claims_report(grid);
+}
+
 // Returns false if no wait() is there to raise the error.
 __device__ __forceinline__ bool report_to_host(const grid_arguments& grid, unsigned line) {
   volatile host_control& host = *grid.host;
   if (host.is_stopping != 0 && host.watchers == 0) return true;  // The host has raised an error.
-  host.line = line, host.blocks = block_count(), host.kernel = grid.kernel;
+  host.line = line, host.blocks = grid.blocks, host.kernel = grid.kernel;
+  host.batch_index = grid.batch != 0 ? int(problem_index(grid)) : -1;
+  host.problem_offset = problem_offset(grid);
   // wait() leaves, and then reads `failures`. With a sequentially consistent fence between each
   // side's store and load, at least one of the two sees the other.
   __threadfence_system();
@@ -33,31 +47,42 @@ __device__ __forceinline__ bool report_to_host(const grid_arguments& grid, unsig
   return true;
 }
 
-// Returns whether there was anything to say of `block`.
-__device__ __forceinline__ bool print_status(const grid_arguments& grid, unsigned block) {
-  volatile block_status& status = status_of(grid, block);
-  const unsigned own_signature = status_of(grid, block_rank()).call.signature;
+// A line of the report. With one call of printf() for all, the kernel needs fewer registers.
+struct remark {
+  const char* format;  // Null if there is nothing to say. Its first number is the block.
+  unsigned second;
+  unsigned third;
+};
+
+__device__ __forceinline__ remark remark_on(volatile block_status* statuses, unsigned blocks,
+                                            unsigned own, unsigned block) {
+  volatile block_status& status = statuses[block];
+  const unsigned own_signature = statuses[own].call.signature;
   const bool is_waiting = status.call.signature != 0;
   if (status.other_call.signature != 0) {
-    printf("  block %u: its threads make different calls, at lines %u and %u\n", block,
-           status.call.line, status.other_call.line);
-  } else if (status.fault == block_fault::missing_threads) {
-    printf("  block %u: %u threads have returned\n", block, status.missing_threads);
-  } else if (status.fault == block_fault::array_not_shared) {
-    printf("  block %u: its array is not in shared memory\n", block);
-  } else if (are_in_conflict(own_signature, status.call.signature)) {
-    printf("  block %u makes a different call, at line %u\n", block, status.call.line);
-  } else if (is_waiting && status.partner >= 0 &&
-             (block == block_rank() || unsigned(status.partner) >= block_count() ||
-              status_of(grid, status.partner).call.signature == 0)) {
-    printf("  block %u waits for block %d at line %u\n", block, status.partner, status.call.line);
-  } else if (!is_waiting && is_of_whole_grid(own_signature)) {
-    // In sync_with(), a block that nobody waits for may well have finished.
-    printf("  block %u never came\n", block);
-  } else {
-    return false;
+    return {"  block %u: its threads make different calls, at lines %u and %u\n", status.call.line,
+            status.other_call.line};
   }
-  return true;
+  if (status.fault == block_fault::missing_threads) {
+    return {"  block %u: %u threads have returned\n", status.missing_threads};
+  }
+  if (status.fault == block_fault::array_not_shared) {
+    return {"  block %u: its array is not in shared memory\n"};
+  }
+  if (status.fault == block_fault::no_such_rank) {
+    return {"  block %u: the grid has no thread of the rank that broadcast() names\n"};
+  }
+  if (are_in_conflict(own_signature, status.call.signature)) {
+    return {"  block %u makes a different call, at line %u\n", status.call.line};
+  }
+  if (is_waiting && status.partner >= 0 &&
+      (block == own || unsigned(status.partner) >= blocks ||
+       statuses[status.partner].call.signature == 0)) {
+    return {"  block %u waits for block %d at line %u\n", unsigned(status.partner),
+            status.call.line};
+  }
+  // In sync_with(), a block that nobody waits for may well have finished.
+  return {!is_waiting && is_of_whole_grid(own_signature) ? "  block %u never came\n" : nullptr};
 }
 
 // A thread calls this after each of the three functions below. They are not [[noreturn]]
@@ -68,46 +93,103 @@ __device__ __forceinline__ bool print_status(const grid_arguments& grid, unsigne
   __builtin_unreachable();
 }
 
-// `own` is the outcome of this thread's own wait. It is `passed` for a thread that did not wait.
-inline __device__ __noinline__ void finish_thread(grid_arguments grid, unsigned line, outcome own) {
-  if (own != outcome::passed) note_early_end(grid);
-  if (own != outcome::timed_out || report_to_host(grid, line)) return;
+// What those functions need of a Grid. Each word that a call passes takes one of the kernel's
+// registers.
+class failure_site {
+ public:
+  __device__ __forceinline__ failure_site(const grid_arguments& grid)
+      : control_(grid.control),
+        host_(grid.host),
+        kernel_(grid.kernel),
+        blocks_(grid.blocks),
+        batch_(grid.batch),
+        first_problem_(grid.first_problem),
+        problem_bytes_(grid.problem_bytes),
+        has_other_barriers_(grid.has_other_barriers) {}
 
-  printf("pycuda_coop: the barrier at line %u has timed out.\n", line);
+  __device__ __forceinline__ grid_arguments grid() const {
+    grid_arguments grid{};
+    grid.control = control_;
+    grid.host = host_;
+    grid.kernel = kernel_;
+    grid.blocks = blocks_;
+    grid.batch = batch_;
+    grid.first_problem = first_problem_;
+    grid.problem_bytes = problem_bytes_;
+    grid.has_other_barriers = has_other_barriers_;
+    return grid;
+  }
+
+ private:
+  grid_control* control_;
+  host_control* host_;
+  unsigned kernel_;
+  unsigned blocks_;
+  unsigned batch_;
+  unsigned first_problem_;
+  unsigned problem_bytes_;
+  bool has_other_barriers_;
+};
+
+// `own` is the outcome of this thread's own wait. It is `passed` for a thread that did not wait.
+inline __device__ __noinline__ void finish_thread(failure_site site, unsigned line, outcome own) {
+  const grid_arguments grid = site.grid();
+  if (own != outcome::passed) note_early_end(grid);
+  if (own != outcome::timed_out || !claims_report(grid) || report_to_host(grid, line)) return;
+
+  // Only these live across the calls of printf(), where each takes one of the kernel's registers.
+  volatile block_status* const statuses = &status_of(grid, 0);
+  const unsigned blocks = grid.blocks;
+  const unsigned own_rank = not_hoisted(block_rank(grid));
+  printf(grid.batch != 0 ? "pycuda_coop: the barrier at line %u has timed out in problem %u.\n"
+                         : "pycuda_coop: the barrier at line %u has timed out.\n",
+         line, problem_index(grid));
   unsigned shown = 0;
 #pragma unroll 1
-  for (unsigned block = 0; block < block_count() && shown < 16; ++block) {
-    shown += print_status(grid, block);
+  for (unsigned block = 0; block < blocks && shown < 16; ++block) {
+    const remark said = remark_on(statuses, blocks, own_rank, block);
+    if (said.format == nullptr) continue;
+    printf(said.format, block, said.second, said.third);
+    ++shown;
   }
   assert(!"a barrier has timed out. With pycuda_coop.wait(), the context would live on");
   __trap();
 }
 
 // The block's other threads then find this one missing, and report its call with their own.
-inline __device__ __noinline__ void report_other_call(grid_control* control, barrier_call call) {
-  block_status& status = in_global<block_status>(control + 1)[block_rank()];
+inline __device__ __noinline__ void report_other_call(failure_site site, barrier_call call) {
+  const grid_arguments grid = site.grid();
+  if (!may_leave_status(grid)) return;
+  block_status& status = in_global<block_status>(control_of(grid) + 1)[block_rank(grid)];
   if (atomicCAS(&status.other_call.signature, 0, call.signature) == 0) {
     status.other_call.line = call.line;
   }
 }
 
 // Such a block never arrives. One of its threads waits, so that the report has all other blocks.
-inline __device__ __noinline__ void report_faulty_block(grid_arguments grid, barrier_call call,
-                                                        block_fault fault,
-                                                        unsigned missing_threads) {
-  block_status& status = in_global<block_status>(grid.control + 1)[block_rank()];
+inline __device__ __noinline__ void wait_with_fault(failure_site site, unsigned timeout_ns,
+                                                    barrier_call call, block_fault fault,
+                                                    unsigned missing_threads) {
+  grid_arguments grid = site.grid();
+  if (!may_leave_status(grid)) return;
+  block_status& status = in_global<block_status>(control_of(grid) + 1)[block_rank(grid)];
   if (atomicCAS(reinterpret_cast<unsigned*>(&status.fault), 0, unsigned(fault)) != 0) return;
   status.missing_threads = missing_threads;
-  grid.timeout_ns = min(grid.timeout_ns, mistake_timeout_ns);
+  grid.timeout_ns = timeout_ns;
   wait_clock clock;
   barrier_timer timer(clock);
   outcome result = outcome::passed;
   // The timer's deadline ends this wait, after a second at most.
   for (poll_cap cap; result == outcome::passed; cap.count()) {
-    const barrier_word barrier = load_relaxed(&grid.control->barrier);
+    const barrier_word barrier = load_relaxed(&control_of(grid)->barrier);
     if (timer.is_due()) result = timer.look(grid, barrier, call, -1);
   }
-  finish_thread(grid, call.line, result);
+  finish_thread(site, call.line, result);
+}
+
+__device__ __forceinline__ void report_faulty_block(const grid_arguments& grid, barrier_call call,
+                                                    block_fault fault, unsigned missing_threads) {
+  wait_with_fault(grid, min(grid.timeout_ns, mistake_timeout_ns), call, fault, missing_threads);
 }
 
 }  // namespace detail

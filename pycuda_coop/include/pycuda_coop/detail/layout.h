@@ -1,4 +1,5 @@
-// Private: what the launcher gives a Grid, for both the device code and the host.
+// Private: what the launcher gives a Grid, and what a grid_workspace() holds, for both the device
+// code and the host.
 #pragma once
 
 #ifdef __CUDACC__
@@ -25,13 +26,17 @@ struct alignas(16) tagged_total {
   unsigned long long tag;
 };
 
-// In device memory, followed by the counters: statuses, then groups. Those are zero before and
-// after each launch that ends well. All zeros is a valid state.
+// Each problem of a batch that is resident has one, but `stop`, `progress` and `failed_problem` are
+// used only in the first. Problems of one block all share the first.
+//
+// It is in device memory, followed by the counters: statuses, then groups. Those are zero before
+// and after each launch that ends well. All zeros is a valid state.
 struct grid_control {
   alignas(256) unsigned long long barrier;
   alignas(256) unsigned stop;                      // See stop.cuh.
   alignas(256) unsigned long long recent_barrier;  // See barrier.cuh.
   progress_report progress;
+  unsigned failed_problem;  // One more than the index of the problem whose failure is reported.
 };
 
 // The methods of Grid that are barriers. _grid/failures.py has their names, in this order.
@@ -45,7 +50,13 @@ enum class collective : unsigned {
   reduce,
   exclusive_scan,
   sum_arrays,
-  reduce_arrays
+  reduce_arrays,
+  any,
+  all,
+  argmin,
+  argmax,
+  broadcast,
+  select
 };
 
 // One call of such a method. Threads may meet at a barrier only if their signatures are equal.
@@ -57,7 +68,7 @@ struct alignas(8) barrier_call {
 constexpr unsigned collective_shift = 28;
 
 // Why a block can never arrive at its barrier.
-enum class block_fault : unsigned { none, missing_threads, array_not_shared };
+enum class block_fault : unsigned { none, missing_threads, array_not_shared, no_such_rank };
 
 // What a block leaves once it has waited for long.
 struct block_status {
@@ -80,6 +91,8 @@ struct host_control {
   unsigned line;
   unsigned blocks;
   unsigned kernel;
+  int batch_index;                    // -1 with no batch.
+  unsigned long long problem_offset;  // Of that problem's grid_control.
   // The list of those of the same stream, while wait() watches it.
   host_control* first;
   host_control* next;
@@ -94,12 +107,18 @@ struct alignas(16) grid_arguments {
   tagged_total* totals;
   unsigned long long timeout_ns;
   unsigned half_bytes;
-  unsigned kernel;                       // A number for its name.
-  unsigned launch;                       // Counts those of this workspace.
+  unsigned kernel;  // A number for its name.
+  unsigned launch;  // Counts those of this workspace.
+  unsigned blocks;  // Of one problem.
+  // A batch has a row of the grid for each problem, and may take several launches.
+  unsigned batch;  // 0 with no batch.
+  unsigned first_problem;
+  unsigned problem_bytes;                // From one row's part of the workspace to the next, or 0.
   unsigned char neighbour_counter_bits;  // There is room for 2 to that power.
   bool has_other_barriers;  // Of a cluster, or of cooperative groups. Or that is not known.
   // Zero at the launch. They only save work, so that a copy of a Grid is as good: what the thread
-  // adds to the barrier word, and its calls of sync_with().
+  // adds to the barrier word, and its calls of sync_with(). With one block, `arrival` is instead
+  // the time of the last check for a stop.
   mutable unsigned arrival;
   mutable unsigned neighbour_syncs;
 };
@@ -121,6 +140,12 @@ PYCUDA_COOP_ANYWHERE constexpr unsigned counter_bytes(unsigned blocks) {
   return groups_offset(blocks) + groups_in(blocks) * group_spacing;
 }
 
+// One of the two halves has a slot for each block and each group.
+PYCUDA_COOP_ANYWHERE constexpr unsigned half_bytes_for(unsigned blocks, unsigned value_bytes) {
+  constexpr unsigned alignment = 256;
+  return ((blocks + groups_in(blocks)) * value_bytes + alignment - 1) / alignment * alignment;
+}
+
 // Each group has a row of totals for each phase. The place does not depend on the grid's size, and
 // a small grid needs little room.
 PYCUDA_COOP_ANYWHERE constexpr unsigned total_index(unsigned block, unsigned phase) {
@@ -130,6 +155,19 @@ PYCUDA_COOP_ANYWHERE constexpr unsigned total_bytes(unsigned blocks) {
   const unsigned tagged = blocks < most_ungrouped_blocks ? blocks : most_ungrouped_blocks;
   return 2 * groups_in(tagged) * group_blocks * unsigned{sizeof(tagged_total)};
 }
+
+// A grid_workspace() has copies of this header, since a thousand blocks would queue for a single
+// one. Then come the tagged totals, the two halves, and the groups' counters.
+struct alignas(16) workspace_header {
+  unsigned long long call;  // It counts from 1, since a new tag is 0.
+  unsigned half_bytes;
+  unsigned mark;
+};
+constexpr unsigned workspace_mark = 0x7fa5c003;  // Other data is unlikely to have it.
+constexpr unsigned header_copies = 32;
+constexpr unsigned header_spacing = 256;
+constexpr unsigned header_totals_offset = header_copies * header_spacing;
+constexpr unsigned header_slots_offset = header_totals_offset + total_bytes(most_ungrouped_blocks);
 
 }  // namespace detail
 }  // namespace pycuda_coop

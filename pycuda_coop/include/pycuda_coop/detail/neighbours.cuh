@@ -17,6 +17,10 @@ namespace detail {
 
 constexpr unsigned most_neighbours = 26;
 
+__device__ __forceinline__ unsigned* neighbour_counters_of(const grid_arguments& grid) {
+  return of_own_problem(grid, grid.neighbour_counters);
+}
+
 // The place does not depend on the grid's size, since launches of any size share the counts. The
 // factor is odd, so no two coincide, and it puts those of nearby blocks in different cache lines.
 __device__ __forceinline__ unsigned counter_index(const grid_arguments& grid, unsigned block,
@@ -53,13 +57,14 @@ __device__ __forceinline__ bool soon_reaches(const unsigned* count, unsigned goa
 
 // blocks[index], or -1 if that is to be skipped. Written so that `blocks` stays in registers.
 template <unsigned count>
-__device__ __forceinline__ int distinct_block(const int (&blocks)[count], unsigned index) {
+__device__ __forceinline__ int distinct_block(const grid_arguments& grid,
+                                              const int (&blocks)[count], unsigned index) {
   int chosen = -1;
 #pragma unroll
   for (unsigned i = count; i-- > 0;) {
     chosen = i == index ? blocks[i] : blocks[i] == chosen ? -1 : chosen;
   }
-  return chosen == int(block_rank()) ? -1 : chosen;
+  return chosen == int(block_rank(grid)) ? -1 : chosen;
 }
 
 // What one thread of the first warp did in the block's last call. If it has the same neighbour
@@ -77,26 +82,26 @@ __device__ __forceinline__ meeting& last_meeting(unsigned position) {
 
 // Every earlier store of this block's count precedes the last barrier of the block.
 __device__ __forceinline__ meeting new_meeting(const grid_arguments& grid, int other) {
-  const unsigned own = not_hoisted(block_rank());
-  if (unsigned(other) >= block_count()) return {other, 0, 0, 0};
+  const unsigned own = not_hoisted(block_rank(grid));
+  if (unsigned(other) >= grid.blocks) return {other, 0, 0, 0};
   const unsigned ours = counter_index(grid, own, other);
-  return {other, load_relaxed(grid.neighbour_counters + ours), ours,
+  return {other, load_relaxed(neighbour_counters_of(grid) + ours), ours,
           counter_index(grid, other, own)};
 }
 
 __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, unsigned other,
                                                    barrier_call call, barrier_timer& timer) {
   // One beyond the grid never comes, and the deadline then names it.
-  const bool exists = other < block_count();
-  const unsigned own = not_hoisted(block_rank());
+  const bool exists = other < grid.blocks;
+  const unsigned own = not_hoisted(block_rank(grid));
   const unsigned count =
-      exists ? load_relaxed(grid.neighbour_counters + counter_index(grid, own, other)) : 0;
+      exists ? load_relaxed(neighbour_counters_of(grid) + counter_index(grid, own, other)) : 0;
   // The timer's deadline ends this wait.
   for (poll_cap cap;; cap.count()) {
-    const unsigned* theirs = grid.neighbour_counters + counter_index(grid, other, own);
+    const unsigned* theirs = neighbour_counters_of(grid) + counter_index(grid, other, own);
     if (exists && has_reached(load_acquire(theirs), count)) return outcome::passed;
     if (!timer.is_due()) continue;
-    const barrier_word barrier = load_relaxed(&grid.control->barrier);
+    const barrier_word barrier = load_relaxed(&control_of(grid)->barrier);
     const outcome result = timer.look(grid, barrier, call, other);
     if (result != outcome::passed) return result;
   }
@@ -113,21 +118,21 @@ __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& gri
   // All arrivals come first, or two blocks could wait for each other.
 #pragma unroll 1
   for (unsigned i = rank; i < count && threads_in_block() < warp_size; i += threads_in_block()) {
-    if (const unsigned other = distinct_block(blocks, i); other < block_count()) {
-      unsigned* own = grid.neighbour_counters + counter_index(grid, block_rank(), other);
+    if (const unsigned other = distinct_block(grid, blocks, i); other < grid.blocks) {
+      unsigned* own = neighbour_counters_of(grid) + counter_index(grid, block_rank(grid), other);
       store_release(own, load_relaxed(own) + 1);
     }
   }
   // Blocks end here at different steps. After a missed deadline, that is better than going on.
   const bool stops =
       rank == 0 && (may_stop_anywhere(grid) ? is_stop_requested(grid)
-                                            : load_relaxed(&grid.control->barrier) & aborted);
+                                            : load_relaxed(&control_of(grid)->barrier) & aborted);
   outcome result = stops ? outcome::ended : outcome::passed;
   wait_clock clock;
   barrier_timer timer(clock);
 #pragma unroll 1
   for (unsigned i = rank; i < count && result == outcome::passed; i += threads_in_block()) {
-    if (const int other = distinct_block(blocks, i); other >= 0) {
+    if (const int other = distinct_block(grid, blocks, i); other >= 0) {
       result = await_neighbour(grid, other, call, timer);
     }
   }
@@ -142,7 +147,7 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
   const unsigned earlier_calls = grid.neighbour_syncs++;
   constexpr unsigned in_small_block = ~0u;
   const unsigned rank = threads_in_block() < warp_size ? in_small_block : rank_in_block();
-  const int other = distinct_block(blocks, rank);
+  const int other = distinct_block(grid, blocks, rank);
   meeting now{};
   if (rank < warp_size) {
     now = last_meeting(rank);
@@ -155,9 +160,9 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
   const bool has_won = announce_call(call);
   bool is_unusual = rank == in_small_block || other >= 0;
   if (now.ours != now.theirs) {
-    store_release(grid.neighbour_counters + now.ours, ++now.count);
+    store_release(neighbour_counters_of(grid) + now.ours, ++now.count);
     last_meeting(rank).count = now.count;
-    is_unusual = !soon_reaches(grid.neighbour_counters + now.theirs, now.count);
+    is_unusual = !soon_reaches(neighbour_counters_of(grid) + now.theirs, now.count);
   } else if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
     // One call in 16, since a thousand blocks would queue for the one word.
     is_unusual = is_stop_requested(grid);

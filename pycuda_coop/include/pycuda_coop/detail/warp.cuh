@@ -1,5 +1,4 @@
-// Private to pycuda_coop.cuh and pycuda_coop/grid.cuh: block shapes, and reduction and scan in a
-// warp.
+// Private: block shapes, and reduction and scan in a warp.
 //
 // CUB needs the block size at compile time, and cooperative groups' reduce needs whole warps and a
 // commutative operator, so these are our own.
@@ -43,14 +42,12 @@ struct any_warp {
   unsigned mask;
 };
 
-// A thread's view of its block. One warp, the worker, talks to the other blocks. Warp 0 is left to
-// poll the barrier, if there is another.
+// A thread's view of a block that has two or more warps, all of them whole.
 struct block_of_whole_warps {
   unsigned rank;
 
   __device__ whole_warp warp() const { return {rank % warp_size}; }
   __device__ unsigned warps() const { return threads_in_block() / warp_size; }
-  __device__ bool is_worker() const { return rank / warp_size == 1; }
 };
 
 struct any_block {
@@ -61,9 +58,6 @@ struct any_block {
     return {rank % warp_size, lanes, whole_warp::mask >> (warp_size - lanes)};
   }
   __device__ unsigned warps() const { return (threads_in_block() + warp_size - 1) / warp_size; }
-  __device__ bool is_worker() const {
-    return rank / warp_size == (threads_in_block() >= 2 * warp_size ? 1 : 0);
-  }
 };
 
 // Every thread of the grid takes the same branch, so `use` may hold barriers.
@@ -77,6 +71,12 @@ __device__ __forceinline__ auto with_own_block(Use use) {
   // Hoisted out of the caller's loop, what this branch derives would take the other's registers.
   asm volatile("" : "+r"(rank));
   return use(any_block{rank});
+}
+
+// Not __syncwarp(). Under -G, that is a call, which would hide the grid's sync from ptx.py.
+template <class Warp>
+__device__ __forceinline__ void sync_lanes(const Warp& warp) {
+  asm volatile("bar.warp.sync %0;" ::"r"(warp.mask) : "memory");
 }
 
 // Applies `move`, a shuffle of one word, to all of `value`.

@@ -1,0 +1,105 @@
+// Private to grid.cuh: the barriers of a Grid, as collectives.cuh needs them.
+#pragma once
+
+#include <type_traits>
+
+#include "barrier.cuh"
+#include "operators.cuh"
+
+namespace pycuda_coop {
+namespace detail {
+
+// For a Grid of one block, before enter_barrier(). On a stop, the first thread exits. The others
+// then find it missing, and find the request too.
+__device__ __forceinline__ void check_stop_of_one_block(const grid_arguments& grid) {
+  unsigned tick;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(tick));
+  tick |= 0xfffff;  // About half a millisecond.
+  if (__builtin_expect(tick == grid.arrival, true)) return;
+  grid.arrival = tick;
+  if (not_hoisted(rank_in_block()) == 0 && is_stop_requested(grid)) {
+    note_early_end(grid);
+    exit_thread();
+  }
+}
+
+class grid_barrier {
+ public:
+  // Any other operator might never return, or read memory that only the barrier orders.
+  template <class Op>
+  static constexpr bool trusts = std::is_base_of<built_in_operator, Op>::value;
+
+  __device__ grid_barrier(const grid_arguments& grid, barrier_call call)
+      : grid_(grid), call_(call) {}
+
+  __device__ unsigned blocks() const { return grid_.blocks; }
+  __device__ bool is_one_block() const { return grid_.blocks == 1; }
+  __device__ unsigned block() const { return block_rank(grid_); }
+
+  // The barrier's number has 45 bits, and is reset only together with the totals. It recurs only
+  // after an abort, when no result is used.
+  __device__ barrier_word tag() const { return known_word() | (phase_bit - 1); }
+  static __device__ unsigned phase_in(barrier_word tag) { return phase_of(tag); }
+  __device__ unsigned signature() const { return call_.signature; }
+  __device__ tagged_total* tagged_slots() const { return of_own_problem(grid_, grid_.totals); }
+  template <class T>
+  __device__ T* slots(unsigned of_phase) const {
+    PYCUDA_COOP_NEEDS("slots", sizeof(T));
+    return in_global<T>(of_own_problem(grid_, grid_.values) + of_phase * grid_.half_bytes);
+  }
+  __device__ char* group_counters() const {
+    return reinterpret_cast<char*>(control_of(grid_) + 1) + groups_offset(grid_.blocks);
+  }
+
+  __device__ __forceinline__ void begin() const {
+    prepare_barrier(grid_);
+    begin_call(grid_, call_);
+  }
+  __device__ __forceinline__ void enter(bool /*is_before_meet_during*/ = false) const {
+    if (is_one_block()) check_stop_of_one_block(grid_);
+    enter_barrier(grid_, call_);
+  }
+  __device__ unsigned own_arrival() const { return grid_.arrival; }
+  __device__ unsigned arrival_for(unsigned first, unsigned count) const {
+    return arrival_of(grid_, first, count);
+  }
+  __device__ __forceinline__ outcome meet_by_thread(unsigned arrival) const {
+    return await(grid_, arrival != 0 ? arrive(grid_, arrival, call_) : 0, call_);
+  }
+  __device__ void meet_by_block() const {}
+  __device__ __forceinline__ void leave(outcome own) const { leave_barrier(grid_, call_, own); }
+
+  // The deadline of the block's first thread ends the polls of `collect`: that thread aborts unless
+  // all blocks arrive with this very call, and each that does writes its total.
+  template <class Publish, class Collect>
+  __device__ __forceinline__ void meet_during(unsigned rank, Publish publish,
+                                              Collect collect) const {
+    const auto is_aborted = [&](unsigned) {
+      return __any_sync(whole_warp::mask, load_relaxed(&control_of(grid_)->barrier) & aborted);
+    };
+    outcome result = outcome::passed;
+    if (rank < warp_size) {
+      if (rank == 0) result = await(grid_, arrive(grid_, grid_.arrival, call_), call_);
+    } else {
+      publish();
+      if (!collect(is_aborted)) result = outcome::ended;
+    }
+    leave(result);
+  }
+
+ private:
+  const grid_arguments& grid_;
+  barrier_call call_;
+};
+
+__device__ __forceinline__ void sync_grid(const grid_arguments& grid, barrier_call call) {
+  prepare_barrier(grid);
+  grid_barrier(grid, call).enter();
+  if (grid.blocks == 1) return;
+  outcome result = outcome::passed;
+  if (grid.arrival != no_arrival) result = await(grid, arrive(grid, grid.arrival, call), call);
+  leave_barrier(grid, call, result);
+}
+
+}  // namespace detail
+}  // namespace pycuda_coop
