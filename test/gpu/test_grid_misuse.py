@@ -28,7 +28,7 @@ def test_each_pair_of_calls(first, grid):
         assert f"in block{'s' * (blocks > 1)} " in str(error)
 
 
-@each_grid
+@pytest.mark.parametrize("grid", [1, 2, 132, 330])
 def test_threads_of_one_block(grid):
     """A warp that waited for itself would poll nothing, so the cap on polls is no rescue here."""
     run_script(
