@@ -34,7 +34,7 @@ __device__ void solve(Threads& threads, long long problem, int n, const double* 
 
 #define OPERANDS int n, const double *b, double *x, double *r, double *p, double *q
 
-__global__ void __launch_bounds__(1024) with_grid(pycuda_coop::Grid grid, OPERANDS) {
+__global__ void with_grid(pycuda_coop::Grid grid, OPERANDS) {
   solve(grid, grid.batch_index(), n, b, x, r, p, q);
 }
 
@@ -63,7 +63,7 @@ struct Block {
   }
 };
 
-__global__ void __launch_bounds__(1024) by_hand(OPERANDS) {
+__global__ void by_hand(OPERANDS) {
   Block block;
   solve(block, blockIdx.x, n, b, x, r, p, q);
 }

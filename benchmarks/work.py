@@ -74,7 +74,7 @@ def sweep(problem: Problem) -> Iterator[tuple[int, int]]:
     """Each block and grid."""
     per_wave = pycuda.autoinit.device.multiprocessor_count
     largest = problem.kernel.max_threads_per_block
-    for block in (128, 256, 512, largest):
+    for block in {min(block, largest) for block in (128, 256, 512, 1024)}:
         most = min(problem.kernel.get_max_cooperative_grid_size(block), -(-problem.size // block))
         grids = {min(grid, most) for grid in (1, 4, 16, 64, per_wave, 2 * per_wave, most)}
         yield from ((block, grid) for grid in grids if 100 * grid * block > problem.size)

@@ -62,7 +62,8 @@ __device__ void lloyd(Grid& grid, const Point* points, int count, Point* result,
   if (grid.rank() == 0) *iterations = iteration;
 }
 
-__global__ void __launch_bounds__(1024) k_means(Grid grid, const Point* points, int count,
+// The threads of a block contend for its sums, so blocks are small. work= keeps to this bound.
+__global__ void __launch_bounds__(256, 8) k_means(Grid grid, const Point* points, int count,
                                                 Point* centres, float tolerance, int* iterations) {
   lloyd(grid, points, count, centres, tolerance, iterations,
         [&](float* sums, int) { grid.sum_arrays(sums, sum_count); });
@@ -70,7 +71,7 @@ __global__ void __launch_bounds__(1024) k_means(Grid grid, const Point* points, 
 
 // For comparison. `totals` starts as three sets of zeros: one to add to, one that may still be
 // read, and one to clear.
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(256, 8)
     with_atomics(Grid grid, const Point* points, int count, Point* centres, float tolerance,
                  int* iterations, float* totals) {
   lloyd(grid, points, count, centres, tolerance, iterations, [&](float* sums, int iteration) {

@@ -50,7 +50,9 @@ def test_version():
 @pytest.mark.gpu
 @pytest.mark.parametrize("path", SNIPPETS, ids=lambda path: path.stem)
 def test_snippet(path):
-    assert run_python(path).stdout == "correct\n"
+    # PyCUDA prints such a line when it first compiles some of its own kernels.
+    lines = run_python(path).stdout.splitlines()
+    assert [line for line in lines if not line.startswith("*** compiler output")] == ["correct"]
 
 
 @pytest.mark.recording

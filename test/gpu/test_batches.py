@@ -258,8 +258,9 @@ def test_batch_in_a_graph_that_is_dropped_while_it_runs(grid, batch):
 )
 @pytest.mark.parametrize(("first", "last"), [(2777, 2777), (100, 3000)])
 def test_failed_problem_is_named(mistake, grid, reason, blocks, first, last):
+    fail = kernel("fail", timeout=0.5)
     start = time.monotonic()
-    kernel("fail", timeout=0.5)(mistake, first, last, grid=grid, block=64, batch=3000)
+    fail(mistake, first, last, grid=grid, block=64, batch=3000)
     with pytest.raises(BarrierTimeoutError, match=reason) as caught:
         wait(timeout=20)
     error = caught.value

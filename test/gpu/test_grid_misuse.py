@@ -45,7 +45,7 @@ def test_threads_of_one_block(grid):
                 error = meetings.check_refused(first, second, rank, earlier=first % 2)
                 assert "threads of block {grid // 2} call" in str(error)
 
-            for rank in (1, 10, 32, 64, 100):
+            for rank in (1, 10, 31, 32, 63, 64, 100):
                 assert meetings.run(meetings.two_lines, rank)[0] == meetings.threads
 
             for extra in (10, 32, {BLOCK}):

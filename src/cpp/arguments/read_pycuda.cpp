@@ -65,7 +65,10 @@ void read_gpu_array(PyObject* array, const Reading& reading, ArrayView& view) {
 [[gnu::noinline]] bool read_host_array(PyObject* array, const Reading& reading, ArrayView& view) {
   Ref whole = borrow(array);
   Ref base = attribute(array, COOP_NAME("base"));
-  while (reading.takes_host_views && type_info(base.get()).kind == Kind::host_array) {
+  while (reading.takes_host_views) {
+    // An array that NumPy has made from another's buffer may have a memoryview between the two.
+    if (PyMemoryView_Check(base.get())) base = attribute(base.get(), COOP_NAME("obj"));
+    if (type_info(base.get()).kind != Kind::host_array) break;
     whole = base;
     base = attribute(whole.get(), COOP_NAME("base"));
   }

@@ -59,7 +59,7 @@ py::object initial_workspace(unsigned blocks, unsigned value_bytes) {
   const device::workspace_header header{1, device::half_bytes_for(blocks, value_bytes),
                                         device::workspace_mark};
   std::string bytes(device::header_slots_offset + 2 * size_t{header.half_bytes} +
-                        size_t{device::groups_in(blocks)} * device::group_spacing,
+                        size_t{device::groups_in(blocks)} * device::header_group_bytes,
                     '\0');
   for (size_t copy = 0; copy < device::header_copies; ++copy) {
     std::memcpy(&bytes[copy * device::header_spacing], &header, sizeof header);

@@ -68,7 +68,8 @@ void size_for_work(Call& call, const Capacity& card) {
   const int64_t threads = divided_up(items, per_thread);
 
   if (threads <= largest || items <= items_per_thread_of_one_block * largest) {
-    if (request.chooses_block) set_block(request, threads, card);
+    const int64_t fewer = std::max(usual_threads, divided_up(items, items_per_thread_of_one_block));
+    if (request.chooses_block) set_block(request, std::min(threads, fewer), card);
     set_grid(call, request, 1, card);
     return;
   }

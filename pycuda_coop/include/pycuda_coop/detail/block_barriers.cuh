@@ -23,29 +23,51 @@ namespace detail {
 
 __device__ __forceinline__ void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
+enum class vote { count, any };
+
+template <vote kind>
+__device__ __forceinline__ unsigned vote_at_barrier(bool own) {
+  unsigned result;
+  if constexpr (kind == vote::count) {
+    asm volatile(
+        "{ .reg .pred flag;\n"
+        "setp.ne.u32 flag, %1, 0;\n"
+        "barrier.red.popc.u32 %0, 0, flag; }"
+        : "=r"(result)
+        : "r"(unsigned{own})
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred flag;\n"
+        "setp.ne.u32 flag, %1, 0;\n"
+        "barrier.red.or.pred flag, 0, flag;\n"
+        "selp.u32 %0, 1, 0, flag; }"
+        : "=r"(result)
+        : "r"(unsigned{own})
+        : "memory");
+  }
+  return result;
+}
+
+template <vote kind>
+__device__ __noinline__ unsigned vote_in_split_warp(bool own) {
+  return vote_at_barrier<kind>(own);
+}
+
+// The parts of a split warp must meet at one instruction. At two, ptxas may give the result two
+// registers, and the GPU writes only one of them.
+template <vote kind>
+__device__ __forceinline__ unsigned sync_block_and_vote(bool own) {
+  if (__builtin_expect(__activemask() == whole_warp::mask, true)) return vote_at_barrier<kind>(own);
+  return vote_in_split_warp<kind>(own);
+}
+
 __device__ __forceinline__ unsigned sync_block_count(bool own) {
-  unsigned count;
-  asm volatile(
-      "{ .reg .pred flag;\n"
-      "setp.ne.u32 flag, %1, 0;\n"
-      "barrier.red.popc.u32 %0, 0, flag; }"
-      : "=r"(count)
-      : "r"(unsigned{own})
-      : "memory");
-  return count;
+  return sync_block_and_vote<vote::count>(own);
 }
 
 __device__ __forceinline__ bool sync_block_any(bool own) {
-  unsigned any;
-  asm volatile(
-      "{ .reg .pred flag;\n"
-      "setp.ne.u32 flag, %1, 0;\n"
-      "barrier.red.or.pred flag, 0, flag;\n"
-      "selp.u32 %0, 1, 0, flag; }"
-      : "=r"(any)
-      : "r"(unsigned{own})
-      : "memory");
-  return any != 0;
+  return sync_block_and_vote<vote::any>(own) != 0;
 }
 
 // The first barrier of each collective but sync(). Returns whether this thread's call has won.

@@ -3,11 +3,11 @@
 // A block writes its total before it arrives, and reads the others' after the barrier, which orders
 // the two. Barriers use the two halves of the slots in turn. A block can write a half again only
 // behind the next barrier, to which every reader comes after it has read. Reductions of numbers on
-// small grids take the faster way of tagged_totals.cuh.
+// most grids take the faster way of tagged_totals.cuh.
 //
 // A Barrier is one call's grid_barrier or groups_barrier. It has the workspace, and these steps:
 // 1. begin(), before any shuffle. All threads call it, and each of the steps but the third.
-// 2. enter(), a barrier of the block.
+// 2. check_stop(), where the grid may have one block, and enter(), a barrier of the block.
 // 3. meet_by_thread(), in the block's first thread, and then
 // 4. meet_by_block(). One of these two is the barrier of the grid, and the other does nothing.
 // 5. leave(), a barrier of the block.
@@ -125,7 +125,8 @@ class totals {
   __device__ __forceinline__ bool is_last_of(unsigned group, unsigned members) const {
     const int weight = not_hoisted(barrier_.block()) % group_blocks == 0 ? 1 - int(members) : 1;
     const long long amount = static_cast<long long>(weight) * (barrier_.signature() | 1);
-    return add_in_order(barrier_.group_counters() + group * group_spacing, amount) + amount == 0;
+    char* const counter = barrier_.group_counters() + group * Barrier::group_bytes;
+    return add_in_order(counter, amount) + amount == 0;
   }
 
   const Barrier& barrier_;
@@ -133,6 +134,24 @@ class totals {
 };
 
 constexpr unsigned few_warps = 8;
+
+template <class Block, class T, class Op>
+__device__ __forceinline__ void store_warp_total(Block block, T value, Op& op) {
+  value = reduce(block.warp(), value, op, [](unsigned) { return true; });
+  if (block.warp().lane == 0) block_values<T>()[block.rank / warp_size] = value;
+}
+
+// The totals of `width` warps from `first` on, as far as the block has them, in reduce()'s pairs.
+template <class T, unsigned width, class Op>
+__device__ __forceinline__ T combine_warps(unsigned first, unsigned warps, Op& op) {
+  if constexpr (width == 1) {
+    return block_values<T>()[first];
+  } else {
+    const T lower = combine_warps<T, width / 2>(first, warps, op);
+    if (first + width / 2 >= warps) return lower;
+    return op(lower, combine_warps<T, width / 2>(first + width / 2, warps, op));
+  }
+}
 
 // The block's warps have left their totals in block_values(). Lane 0 gets the block's.
 template <class T, class Block, class Op>
@@ -150,11 +169,11 @@ __device__ __forceinline__ T block_total(Block block, Op& op) {
 template <class T, class Barrier, class Block, class Op>
 __device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block block, Op& op) {
   // A few warps lose less by each working it out than by another barrier.
-  const bool is_by_each =
-      std::is_same<Block, block_of_whole_warps>::value && block.warps() <= few_warps;
-  if (is_by_each || block.rank < warp_size) {
+  if constexpr (std::is_same<Block, block_of_whole_warps>::value) {
+    if (block.warps() <= few_warps) return combine_warps<T, few_warps>(0, block.warps(), op);
+  }
+  if (block.rank < warp_size) {
     const T total = block_total<T>(block, op);
-    if (is_by_each) return from_lane(block.warp(), total, 0);
     if (block.rank == 0) block_values<T>()[warp_size] = total;
   }
   barrier.leave(outcome::passed);
@@ -163,20 +182,29 @@ __device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block bloc
 
 template <class Barrier, class T, class Op>
 __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op) {
+  // This path has code of its own, so that it jumps over none of the barrier's.
+  if constexpr (Barrier::has_one_block_path && !is_large<T>) {
+    if (barrier.is_one_block() && has_whole_warps()) {
+      const block_of_whole_warps block{barrier.enter_alone(
+          [&](unsigned rank) { store_warp_total(block_of_whole_warps{rank}, value, op); })};
+      return reduce_one_block<T>(barrier, block, op);
+    }
+  }
   auto& shared = block_values<T>();
   barrier.begin();
   return with_block_for<T>([&](auto block) -> T {
     block.rank = not_hoisted(block.rank);
     const auto warp = block.warp();
-    value = reduce(warp, value, op, [](unsigned) { return true; });
-    if (warp.lane == 0) shared[block.rank / warp_size] = value;
-    constexpr bool may_tag = can_tag<T> && Barrier::template trusts<Op> &&
-                             std::is_same<decltype(block), block_of_whole_warps>::value;
-    const bool tags = may_tag && barrier.blocks() <= most_ungrouped_blocks;
+    store_warp_total(block, value, op);
+    constexpr bool is_usual = std::is_same<decltype(block), block_of_whole_warps>::value;
+    constexpr bool may_tag = is_usual && can_tag<T> && Barrier::template trusts<Op>;
+    const bool tags =
+        may_tag && (Barrier::tags_any_grid || barrier.blocks() <= most_ungrouped_blocks);
     // The barrier's first thread changes the tag, so the others read it before they enter.
-    const unsigned long long tag = may_tag && !barrier.is_one_block() ? barrier.tag() : 0;
+    const unsigned long long tag = may_tag ? barrier.tag() : 0;
+    if (!is_usual) barrier.check_stop();
     barrier.enter(tags);
-    if (barrier.is_one_block()) return reduce_one_block<T>(barrier, block, op);
+    if (!is_usual && barrier.is_one_block()) return reduce_one_block<T>(barrier, block, op);
     if constexpr (may_tag) {
       const auto of_block = [&] { return block_total<T>(block, op); };
       if (tags) return reduce_during_barrier<T>(barrier, tag, block, of_block, op);
@@ -206,6 +234,7 @@ __device__ __forceinline__ T scan_grid(const Barrier& barrier, T value, T initia
     value = from_below(warp, value, 1);
 
     const bool is_one_block = barrier.is_one_block();
+    barrier.check_stop();
     barrier.enter();
     totals<T, Barrier> blocks(barrier);
     outcome result = outcome::passed;

@@ -93,8 +93,8 @@ __device__ __forceinline__ remark remark_on(volatile block_status* statuses, uns
   __builtin_unreachable();
 }
 
-// What those functions need of a Grid. Each word that a call passes takes one of the kernel's
-// registers.
+// What those functions need of a Grid. It is volatile, and so in local memory. Passed in registers,
+// it would be loaded before each barrier, also where nothing fails.
 class failure_site {
  public:
   __device__ __forceinline__ failure_site(const grid_arguments& grid)
@@ -121,18 +121,19 @@ class failure_site {
   }
 
  private:
-  grid_control* control_;
-  host_control* host_;
-  unsigned kernel_;
-  unsigned blocks_;
-  unsigned batch_;
-  unsigned first_problem_;
-  unsigned problem_bytes_;
-  bool has_other_barriers_;
+  grid_control* volatile control_;
+  host_control* volatile host_;
+  volatile unsigned kernel_;
+  volatile unsigned blocks_;
+  volatile unsigned batch_;
+  volatile unsigned first_problem_;
+  volatile unsigned problem_bytes_;
+  volatile bool has_other_barriers_;
 };
 
 // `own` is the outcome of this thread's own wait. It is `passed` for a thread that did not wait.
-inline __device__ __noinline__ void finish_thread(failure_site site, unsigned line, outcome own) {
+inline __device__ __noinline__ void finish_thread(const failure_site& site, unsigned line,
+                                                  outcome own) {
   const grid_arguments grid = site.grid();
   if (own != outcome::passed) note_early_end(grid);
   if (own != outcome::timed_out || !claims_report(grid) || report_to_host(grid, line)) return;
@@ -157,7 +158,7 @@ inline __device__ __noinline__ void finish_thread(failure_site site, unsigned li
 }
 
 // The block's other threads then find this one missing, and report its call with their own.
-inline __device__ __noinline__ void report_other_call(failure_site site, barrier_call call) {
+inline __device__ __noinline__ void report_other_call(const failure_site& site, barrier_call call) {
   const grid_arguments grid = site.grid();
   if (!may_leave_status(grid)) return;
   block_status& status = in_global<block_status>(control_of(grid) + 1)[block_rank(grid)];
@@ -167,7 +168,7 @@ inline __device__ __noinline__ void report_other_call(failure_site site, barrier
 }
 
 // Such a block never arrives. One of its threads waits, so that the report has all other blocks.
-inline __device__ __noinline__ void wait_with_fault(failure_site site, unsigned timeout_ns,
+inline __device__ __noinline__ void wait_with_fault(const failure_site& site, unsigned timeout_ns,
                                                     barrier_call call, block_fault fault,
                                                     unsigned missing_threads) {
   grid_arguments grid = site.grid();

@@ -9,18 +9,22 @@
 namespace pycuda_coop {
 namespace detail {
 
-// For a Grid of one block, before enter_barrier(). On a stop, the first thread exits. The others
-// then find it missing, and find the request too.
-__device__ __forceinline__ void check_stop_of_one_block(const grid_arguments& grid) {
+// A Grid of one block calls this before each collective. On a stop, the first thread exits. The
+// others then find it missing, and find the request too. Returns the thread's rank.
+__device__ __forceinline__ unsigned check_stop_of_one_block(const grid_arguments& grid) {
+  constexpr unsigned rank_bits = 0x3ff;
   unsigned tick;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(tick));
   tick |= 0xfffff;  // About half a millisecond.
-  if (__builtin_expect(tick == grid.arrival, true)) return;
-  grid.arrival = tick;
-  if (not_hoisted(rank_in_block()) == 0 && is_stop_requested(grid)) {
-    note_early_end(grid);
-    exit_thread();
+  if (__builtin_expect(tick != (grid.arrival | rank_bits), false)) {
+    const unsigned rank = not_hoisted(rank_in_block());
+    grid.arrival = tick - rank_bits + rank;
+    if (rank == 0 && is_stop_requested(grid)) {
+      note_early_end(grid);
+      exit_thread();
+    }
   }
+  return grid.arrival & rank_bits;
 }
 
 class grid_barrier {
@@ -28,6 +32,10 @@ class grid_barrier {
   // Any other operator might never return, or read memory that only the barrier orders.
   template <class Op>
   static constexpr bool trusts = std::is_base_of<built_in_operator, Op>::value;
+  // On larger grids, the groups' counters also spare the barrier most of its arrivals.
+  static constexpr bool tags_any_grid = false;
+  static constexpr bool has_one_block_path = true;
+  static constexpr unsigned group_bytes = group_spacing;
 
   __device__ grid_barrier(const grid_arguments& grid, barrier_call call)
       : grid_(grid), call_(call) {}
@@ -55,8 +63,20 @@ class grid_barrier {
     prepare_barrier(grid_);
     begin_call(grid_, call_);
   }
-  __device__ __forceinline__ void enter(bool /*is_before_meet_during*/ = false) const {
+  // In place of begin() and enter(), for one block. `work` gets the thread's rank.
+  template <class Work>
+  __device__ __forceinline__ unsigned enter_alone(Work work) const {
+    const unsigned rank = check_stop_of_one_block(grid_);
+    begin_call(grid_, call_);
+    work(rank);
+    enter_barrier(grid_, call_);
+    return rank;
+  }
+  // With more blocks, the barrier of the grid checks.
+  __device__ __forceinline__ void check_stop() const {
     if (is_one_block()) check_stop_of_one_block(grid_);
+  }
+  __device__ __forceinline__ void enter(bool /*is_before_meet_during*/ = false) const {
     enter_barrier(grid_, call_);
   }
   __device__ unsigned own_arrival() const { return grid_.arrival; }
@@ -93,9 +113,11 @@ class grid_barrier {
 };
 
 __device__ __forceinline__ void sync_grid(const grid_arguments& grid, barrier_call call) {
+  const grid_barrier barrier(grid, call);
   prepare_barrier(grid);
-  grid_barrier(grid, call).enter();
-  if (grid.blocks == 1) return;
+  barrier.check_stop();
+  barrier.enter();
+  if (barrier.is_one_block()) return;
   outcome result = outcome::passed;
   if (grid.arrival != no_arrival) result = await(grid, arrive(grid, grid.arrival, call), call);
   leave_barrier(grid, call, result);

@@ -29,13 +29,16 @@ class groups_barrier {
   // An operator with no captures has no pointer to what other threads have just written.
   template <class Op>
   static constexpr bool trusts = std::is_empty<Op>::value;
+  static constexpr bool tags_any_grid = true;
+  // Even one block takes the whole way, which also checks its workspace.
+  static constexpr bool has_one_block_path = false;
+  static constexpr unsigned group_bytes = header_group_bytes;
 
   // The count is read first, so that the block's own work hides the wait.
   __device__ __forceinline__ explicit groups_barrier(void* workspace)
       : workspace_(in_global<char>(workspace)), header_(header(blockIdx.x % header_copies)) {}
 
   __device__ unsigned blocks() const { return not_hoisted(gridDim.x * gridDim.y * gridDim.z); }
-  // Even one block takes the whole way, which also checks its workspace.
   __device__ bool is_one_block() const { return false; }
   __device__ unsigned block() const {
     return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
@@ -58,6 +61,7 @@ class groups_barrier {
   }
 
   __device__ void begin() const {}
+  __device__ void check_stop() const {}
   __device__ void enter(bool is_before_meet_during = false) const {
     if (!is_before_meet_during) __syncthreads();  // The arrival has one of its own.
   }

@@ -118,7 +118,7 @@ struct alignas(16) grid_arguments {
   bool has_other_barriers;  // Of a cluster, or of cooperative groups. Or that is not known.
   // Zero at the launch. They only save work, so that a copy of a Grid is as good: what the thread
   // adds to the barrier word, and its calls of sync_with(). With one block, `arrival` is instead
-  // the time of the last check for a stop.
+  // the time of the last check for a stop, and the thread's rank.
   mutable unsigned arrival;
   mutable unsigned neighbour_syncs;
 };
@@ -157,7 +157,8 @@ PYCUDA_COOP_ANYWHERE constexpr unsigned total_bytes(unsigned blocks) {
 }
 
 // A grid_workspace() has copies of this header, since a thousand blocks would queue for a single
-// one. Then come the tagged totals, the two halves, and the groups' counters.
+// one. Then come the tagged totals, the two halves, and for each group its counter and its
+// members' tagged totals.
 struct alignas(16) workspace_header {
   unsigned long long call;  // It counts from 1, since a new tag is 0.
   unsigned half_bytes;
@@ -166,6 +167,7 @@ struct alignas(16) workspace_header {
 constexpr unsigned workspace_mark = 0x7fa5c003;  // Other data is unlikely to have it.
 constexpr unsigned header_copies = 32;
 constexpr unsigned header_spacing = 256;
+constexpr unsigned header_group_bytes = group_spacing + total_bytes(group_blocks);
 constexpr unsigned header_totals_offset = header_copies * header_spacing;
 constexpr unsigned header_slots_offset = header_totals_offset + total_bytes(most_ungrouped_blocks);
 

@@ -25,29 +25,29 @@ template <class T>
 constexpr bool can_tag =
     has_wide_atomics && std::is_arithmetic<T>::value && sizeof(T) <= sizeof(tagged_total::value);
 
-// The blocks' totals at the coming barrier.
+// Totals at the coming barrier.
 template <class T, class Barrier>
 class tagged_totals {
  public:
   // The tag is never 0, which a new slot holds.
-  __device__ __forceinline__ tagged_totals(const Barrier& barrier, unsigned long long tag)
-      : barrier_(barrier), tag_(tag) {}
+  __device__ __forceinline__ tagged_totals(tagged_total* slots, unsigned long long tag)
+      : slots_(slots), tag_(tag) {}
 
-  __device__ __forceinline__ void write(T total) const {
+  __device__ __forceinline__ void write(unsigned index, T total) const {
     unsigned long long value = 0;
     memcpy(&value, &total, sizeof(T));
     asm volatile(
         "{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.global.b128 [%0], both; }"
         :
-        : "l"(slot(not_hoisted(barrier_.block()))), "l"(value), "l"(tag_)
+        : "l"(slot(index)), "l"(value), "l"(tag_)
         : "memory");
   }
 
   // Returns false once `gives_up(polls)`, which must be the same in the whole warp.
   template <class GivesUp>
-  __device__ __forceinline__ bool await(unsigned block, T& total, GivesUp gives_up) const {
+  __device__ __forceinline__ bool await(unsigned index, T& total, GivesUp gives_up) const {
     poll_cap cap;
-    const tagged_total* const place = slot(block);
+    const tagged_total* const place = slot(index);
     // The whole warp leaves together. Lanes that left one by one would make its shuffles slow.
 #pragma unroll 1
     for (unsigned polls = 1; !__all_sync(whole_warp::mask, read(place, total)); ++polls) {
@@ -58,8 +58,8 @@ class tagged_totals {
   }
 
  private:
-  __device__ __forceinline__ tagged_total* slot(unsigned block) const {
-    return barrier_.tagged_slots() + total_index(block, Barrier::phase_in(tag_));
+  __device__ __forceinline__ tagged_total* slot(unsigned index) const {
+    return slots_ + total_index(index, Barrier::phase_in(tag_));
   }
 
   // Returns whether it is of this barrier.
@@ -74,7 +74,7 @@ class tagged_totals {
     return found.tag == tag_;
   }
 
-  const Barrier& barrier_;
+  tagged_total* slots_;
   unsigned long long tag_;
 };
 
@@ -86,32 +86,54 @@ __device__ __forceinline__ auto& group_values() {
 }
 
 // The first warp is left to the barrier. The last writes `block_total()`, which its lane 0 gets,
-// and all but the first combine the totals of 32 blocks each.
+// and all but the first combine 32 totals each. On a large grid, those are the totals of groups,
+// which the last warp of each group's first block makes from those of its members.
 template <class T, class Barrier, class BlockTotal, class Op>
 __device__ __forceinline__ T reduce_during_barrier(const Barrier& barrier, unsigned long long tag,
                                                    block_of_whole_warps block,
                                                    BlockTotal block_total, Op& op) {
   static_assert(group_blocks == warp_size);
   auto& of_group = group_values<T>();
-  const tagged_totals<T, Barrier> totals(barrier, tag);
+  using Totals = tagged_totals<T, Barrier>;
   const whole_warp warp = block.warp();
-  const unsigned groups = groups_in(not_hoisted(barrier.blocks()));
+  const unsigned blocks = not_hoisted(barrier.blocks());
+  const bool is_grouped = Barrier::tags_any_grid && blocks > most_ungrouped_blocks;
+  const unsigned count = is_grouped ? groups_in(blocks) : blocks;
+  const unsigned groups = groups_in(count);
+  const bool is_last_warp = block.rank / warp_size == block.warps() - 1;
+  const auto of_grid = [&] { return Totals(barrier.tagged_slots(), tag); };
+  const auto of_members = [&](unsigned member) {
+    char* const counter = barrier.group_counters() + member / group_blocks * Barrier::group_bytes;
+    return Totals(reinterpret_cast<tagged_total*>(counter + group_spacing), tag);
+  };
+  // Lane 0 gets the totals from `first` on, of which there are `left` or at most 32.
+  const auto combine = [&](Totals totals, unsigned first, unsigned left, T& total, auto gives_up) {
+    if (!totals.await(first + min(warp.lane, left - 1), total, gives_up)) return false;
+    total = reduce(warp, total, op, [&](unsigned step) { return warp.lane + step < left; });
+    return true;
+  };
   const auto publish = [&] {
-    if (block.rank / warp_size == block.warps() - 1) {
+    if (is_last_warp) {
       const T total = block_total();
-      if (warp.lane == 0) totals.write(total);
+      const unsigned own = not_hoisted(barrier.block());
+      const Totals totals = of_grid();  // It checks the workspace.
+      if (warp.lane == 0 && is_grouped) of_members(own).write(own % group_blocks, total);
+      if (warp.lane == 0 && !is_grouped) totals.write(own, total);
     }
     // Polls that come before the stores would delay them.
-    if (block.rank / warp_size <= groups) __nanosleep(300);
+    if (block.rank / warp_size <= groups) __nanosleep(is_grouped ? 600 : 300);
   };
   const auto collect = [&](auto gives_up) {
+    T total;
+    if (is_grouped && is_last_warp && not_hoisted(barrier.block()) % group_blocks == 0) {
+      const unsigned own = not_hoisted(barrier.block());
+      if (!combine(of_members(own), 0, blocks - own, total, gives_up)) return false;
+      if (warp.lane == 0) of_grid().write(own / group_blocks, total);
+    }
 #pragma unroll 1
     for (unsigned group = block.rank / warp_size - 1; group < groups; group += block.warps() - 1) {
-      const unsigned other = group * group_blocks + warp.lane;
-      T total;
-      if (!totals.await(min(other, barrier.blocks() - 1), total, gives_up)) return false;
-      total =
-          reduce(warp, total, op, [&](unsigned step) { return other + step < barrier.blocks(); });
+      const unsigned first = group * group_blocks;
+      if (!combine(of_grid(), first, count - first, total, gives_up)) return false;
       if (warp.lane == 0) of_group[group] = total;
     }
     return true;

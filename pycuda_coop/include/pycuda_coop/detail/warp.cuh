@@ -60,12 +60,16 @@ struct any_block {
   __device__ unsigned warps() const { return (threads_in_block() + warp_size - 1) / warp_size; }
 };
 
+__device__ __forceinline__ bool has_whole_warps() {
+  const unsigned threads = threads_in_block();
+  return threads % warp_size == 0 && threads > warp_size;
+}
+
 // Every thread of the grid takes the same branch, so `use` may hold barriers.
 template <class Use>
 __device__ __forceinline__ auto with_own_block(Use use) {
   unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  const unsigned threads = threads_in_block();
-  if (__builtin_expect(threads % warp_size == 0 && threads > warp_size, true)) {
+  if (__builtin_expect(has_whole_warps(), true)) {
     return use(block_of_whole_warps{rank});
   }
   // Hoisted out of the caller's loop, what this branch derives would take the other's registers.
