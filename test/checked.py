@@ -43,6 +43,11 @@ def assert_silent(result):
     assert result.summary.startswith("0 mistakes found")
 
 
+def assert_nothing_was_checked(result):
+    assert (result.status, result.stderr) == (2, f"{PREFIX}{result.summary}\n"), result.stderr
+    assert result.summary.startswith("nothing was checked")
+
+
 def the_finding(result):
     assert (result.status, len(result.findings)) == (1, 1), result.stderr
     assert result.findings[0].startswith(result.here), result.stderr

@@ -52,6 +52,7 @@ class Layouts:
     def __init__(self, program: Program, addition: str, module: Entry) -> None:
         self._program, self._source = program, program.source + addition
         self._options = module.facts["options"]
+        self.has_unsafe_restrict: bool = module.facts["has_unsafe_restrict"]
         self._view_offsets: dict[ViewForm, ViewOffsets | str] = {}
 
     def view_offsets(self, form: ViewForm) -> ViewOffsets | str:

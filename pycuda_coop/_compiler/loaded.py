@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any
 
 from .. import _native
 from .._arguments.keywords import keywords_of_parameters, positional_count
@@ -31,39 +31,34 @@ _GRID_CANNOT_LINK = (
 )
 
 
-class Observer(Protocol):
-    def instrument(self, entry: Entry, ptx: ptx.Ptx, layouts: Layouts) -> Entry:
-        """Returns what to load in place of `entry`."""
-
-    def add_module(self, module: Any, loaded: Loaded) -> None: ...
-
-    def add_function(
-        self, function: Any, loaded: Loaded, symbol: str, known: Signature
-    ) -> None: ...
-
-
-def _ptx_of(entry: Entry, capability: tuple[int, int]) -> ptx.Ptx:
+def ptx_of(entry: Entry, capability: tuple[int, int]) -> ptx.Ptx:
     """Empty if nvcc has made none that this device could run."""
     texts = entry.facts.get("ptx") or fatbin.ptx_texts(entry.image)
     return ptx.for_device(texts, capability) or ptx.Ptx("")
 
 
 class Loaded:
-    observer: ClassVar[Observer | None] = None  # Under `python -m pycuda_coop check`.
-
-    def __init__(self, entry: Entry, layouts: Layouts, capability: tuple[int, int]) -> None:
-        if self.observer:
-            entry = self.observer.instrument(entry, _ptx_of(entry, capability), layouts)
+    def __init__(
+        self,
+        entry: Entry,
+        layouts: Layouts,
+        capability: tuple[int, int],
+        *,
+        is_linked: bool = False,
+    ) -> None:
+        """With `is_linked`, the driver's linker makes the module, and this only describes it."""
+        if not is_linked and (observer := _native.get_observer()):
+            entry = observer.instrument(entry, ptx_of(entry, capability), layouts)
         self._entry, self.layouts = entry, layouts
         self._declarations = entry.facts["declarations"]
-        self.ptx = _ptx_of(entry, capability)
+        self.ptx = ptx_of(entry, capability)
 
     @cached_property
     def module(self) -> Any:
         with self._explaining_externals():
             module = drv.module_from_buffer(self._entry.image)
-        if self.observer:
-            self.observer.add_module(module, self)
+        if observer := _native.get_observer():
+            observer.add_module(module, self)
         return module
 
     @cached_property
@@ -84,6 +79,7 @@ class Loaded:
     def describe(self, function: Any, symbol: str) -> None:
         cpp_symbol, declared = self._declarations.get(stable_symbol(symbol), (symbol, []))
         in_ptx = self.ptx.parameters(symbol)
+        _native.set_parameter_count(function, len(in_ptx))
         signature = Signature(symbol, cpp_symbol, declared, in_ptx, self.layouts)
         if signature.has_grid:
             supply_grid(function, signature, self.ptx, symbol)
@@ -92,8 +88,8 @@ class Loaded:
         _native.set_signature(function, signature, places, keywords, positional_count(signature))
         has_barriers = signature.has_grid and not signature.only_checks_stop
         _native.set_requires_cooperative(function, has_barriers or self.ptx.syncs_grid(symbol))
-        if self.observer:
-            self.observer.add_function(function, self, symbol, signature)
+        if observer := _native.get_observer():
+            observer.add_function(function, self, symbol, signature)
 
     @contextmanager
     def _explaining_externals(self) -> Iterator[None]:

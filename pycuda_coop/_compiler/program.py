@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,8 @@ from .cache import Cache, Entry, digest
 from .dependencies import first_change, is_complete, note_dependencies
 from .nvcc import Compiler, Output
 
+_VIEW = re.compile(r"4cuda3std\w*?(?:4span|6mdspan)I")  # In a mangled name.
+
 
 class SourceChangedError(LogicError):
     pass
@@ -27,6 +30,7 @@ def read_module(output: Output) -> Entry:
         b"".join(output.files(ending)).decode("latin-1") for ending in (".stub.c", ".gpu")
     )
     entry = Entry({"declarations": read_declarations(stubs, device_code)}, output.fatbin())
+    entry.facts["has_views"] = _VIEW.search(device_code) is not None
     # The types are read from the PTX, which some options leave out of the fatbin.
     kept = [text.decode("latin-1") for text in output.files(".ptx")]
     if len(kept) > len(list(fatbin.ptx_texts(entry.image))):
@@ -113,10 +117,9 @@ class Program:
             with self._compiler.run(source, self._title, quiet=quiet, options=options) as output:
                 entry = read_module(output)
                 entry.facts["options"] = options
-                must_ignore = not self._keeps_restrict and restrict.must_be_ignored(
-                    output, was_ignored=ignores_restrict
-                )
-                return entry, output.included_files(), must_ignore
+                is_unsafe = restrict.must_be_ignored(output, was_ignored=ignores_restrict)
+                entry.facts["has_unsafe_restrict"] = is_unsafe and self._keeps_restrict
+                return entry, output.included_files(), is_unsafe and not self._keeps_restrict
 
         guess = self._likely_ignores_restrict(source)
         entry, included, must_ignore = build(guess)

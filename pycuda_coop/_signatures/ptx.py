@@ -21,6 +21,8 @@ _CALL = re.compile(r"call(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?([%\w$]+)\s*[,;]", r
 _ADDRESS_OPERAND = re.compile(r"%rd\d+|_param_\d{1,5}(?=\])", re.ASCII)
 _ADDRESS_ARITHMETIC = re.compile(r"\s(?:ld\.param|cvta|add|sub|mad|and|or|mov|selp)\.", re.ASCII)
 _CONSTANT_LOAD = re.compile(r"ld\.global\.nc")
+_LOAD = re.compile(r"\b(?:ldu?\.(?!param)|(?:atom|red|cp|wmma\.load)\.)", re.ASCII)
+_DYNAMIC_SHARED = re.compile(r"\.extern\s+\.shared\b[^;]*?([\w$]+)\[\]", re.ASCII)
 _STORE = re.compile(r"\b(?:st|atom|red|cp\.(?:async|reduce)|wmma\.store)\.", re.ASCII)
 _CLUSTER_SIZE = re.compile(
     r"\.reqnctapercluster\s+(\d\d?)(?:,\s*(\d\d?))?(?:,\s*(\d\d?))?", re.ASCII
@@ -31,7 +33,7 @@ _VERSION = re.compile(r"\.version\s+(\d{1,3})", re.ASCII)
 # A grid barrier reads its address from %envreg1, and one block adds 2^31 less the number of
 # the others with a releasing atomic. Each of the three also occurs alone.
 _BARRIER_ADDRESS = re.compile(r"%envreg1\b")
-_BARRIER_ARRIVAL = "atom.add.release.gpu"
+BARRIER_ARRIVAL = "atom.add.release.gpu"
 _BARRIER_FLIP = re.compile(r"214748364[789]")
 # Under -G, a thread_group's sync keeps the code for every kind of group: a warp's and a grid's.
 _UNOPTIMIZED_WARP_SYNC = "10__syncwarpEj"
@@ -98,6 +100,15 @@ class Ptx:
         bodies, sees_all = self._reachable_from(kernel)
         return "".join(bodies) if sees_all else self.text
 
+    def body_of(self, kernel: str) -> str:
+        function = self._functions[kernel]
+        return self.text[function.start : function.end]
+
+    def uses_dynamic_shared_memory(self, kernel: str) -> bool:
+        bodies, _ = self._reachable_from(kernel)
+        words = {word for body in bodies for word in _WORD.findall(body.partition("\n}\n")[0])}
+        return not words.isdisjoint(_DYNAMIC_SHARED.findall(self.text))
+
     def blocks_per_grid_element(self, kernel: str) -> int:
         """Under __block_size__, the grid of a launch counts clusters."""
         function = self._functions[kernel]
@@ -113,15 +124,17 @@ class Ptx:
         """The pointers that it loads through with ld.global.nc, as if nothing could write there."""
         return self._pointers_used_in(kernel, _CONSTANT_LOAD)
 
+    def parameters_read_through(self, kernel: str) -> set[int]:
+        return self._pointers_used_in(kernel, _LOAD)
+
     def parameters_written_through(self, kernel: str) -> set[int]:
         """Also the pointers that it stores, or passes to a function."""
         return self._pointers_used_in(kernel, _STORE)
 
     def _pointers_used_in(self, kernel: str, instruction: re.Pattern[str]) -> set[int]:
-        function = self._functions[kernel]
         inputs: dict[str, list[str]] = {}  # What each register is computed from.
         waiting = []
-        for statement in self.text[function.start : function.end].split(";"):
+        for statement in self.body_of(kernel).split(";"):
             operands = _ADDRESS_OPERAND.findall(statement)
             if instruction.search(statement):
                 waiting += operands
@@ -144,7 +157,7 @@ class Ptx:
         """None where the PTX does not tell."""
         bodies, sees_all = self._reachable_from(kernel)
         if any(map(_BARRIER_ADDRESS.search, bodies)):
-            if any(_BARRIER_ARRIVAL in body for body in bodies):
+            if any(BARRIER_ARRIVAL in body for body in bodies):
                 may_be_unused = any(_UNOPTIMIZED_WARP_SYNC in body for body in bodies)
                 flips = any(map(_BARRIER_FLIP.search, bodies))
                 return True if flips and not may_be_unused else None

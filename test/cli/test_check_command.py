@@ -3,7 +3,7 @@
 import zipfile
 
 import pytest
-from checked import assert_silent, check, run_check
+from checked import assert_nothing_was_checked, assert_silent, check, run_check
 from harness import ON_GPU, run_python
 
 DESCRIBE = """
@@ -36,7 +36,7 @@ def test_same_as_python(folder, program):
     arguments = [*program.format(folder).split(), "--timeout", "-m", "--", "x y", "-h"]
     path = {"env": {"PYTHONPATH": str(folder)}} if "-m" in program.split() else {}
     result = run_check("--timeout", "1", *arguments, **path)
-    assert_silent(result)
+    assert_nothing_was_checked(result)
     assert result.stdout == run_python(*arguments, **path).stdout
 
 
@@ -46,10 +46,8 @@ def test_same_as_python(folder, program):
 def test_same_end_as_python(tmp_path, source):
     (path := tmp_path / "script.py").write_text(source)
     result, alone = run_check(path), run_python(path, check=False)
-    assert (result.status, result.summary) == (
-        alone.returncode,
-        "0 mistakes found, 0 launches checked.",
-    )
+    assert result.status == (alone.returncode or 2)
+    assert result.summary.startswith("nothing was checked")
     assert result.stderr.startswith(alone.stderr)
 
 
@@ -67,6 +65,24 @@ def test_a_mistake_decides_the_status(tmp_path, end):
     assert (result.status, result.stdout) == (1, "kept\n")
     assert (tmp_path / "program.py.out").read_text() == "kept"
     assert result.summary == "1 mistake found, 1 launch checked."
+
+
+RIGHT = 'SourceModule("__global__ void k() {}").get_function("k")(block=(1, 1, 1))'
+
+
+def test_launches_only_in_another_process(tmp_path):
+    program = f"""
+    import subprocess, sys
+    if sys.argv[1:]:
+        {RIGHT}
+    else:
+        subprocess.run([sys.executable, __file__, "child"], check=True)
+    """
+    assert_nothing_was_checked(check(tmp_path, program))
+
+
+def test_launch_in_an_exit_handler(tmp_path):
+    assert_silent(check(tmp_path, f"import atexit; atexit.register(lambda: {RIGHT})"))
 
 
 def test_under_pytest(tmp_path):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from checked import assert_silent, check, the_finding
+from checked import assert_nothing_was_checked, assert_silent, check, the_finding
 from harness import run_python
 
 SCALE = '''
@@ -264,7 +264,7 @@ def test_deadline_takes_no_more_registers(tmp_path):
         print(module.get_function("k").get_max_cooperative_grid_size(32))
     '''
     result = check(tmp_path, "import pycuda_coop", program)
-    assert_silent(result)
+    assert_nothing_was_checked(result)
     assert result.stdout == run_python(tmp_path / "program.py").stdout
 
 
@@ -286,9 +286,49 @@ def test_toolkit_without_the_barrier_that_we_know(tmp_path):
     result = check(tmp_path, program, "sync(block=(32, 1, 1))  # here")
     assert "syncs its grid" in the_finding(result)
     assert result.notes == [
-        "note: grid.sync() gets no deadline with this toolkit or these options of nvcc. All else "
-        "is checked."
+        "note: a module gets no deadline in grid.sync() with this toolkit or these options of "
+        "nvcc. All else is checked."
     ]
+
+
+def test_barrier_that_our_header_does_not_replace(tmp_path):
+    program = SYNC.replace(
+        "#include <coop", "#undef sync_grids\n#undef sync_grids_wait\n#include <coop"
+    )
+    result = check(tmp_path, program, "sync(block=32, cooperative=True)")
+    assert [note.partition(",")[0] for note in result.notes] == [
+        'note: "meet" gets no deadline in grid.sync()'
+    ]
+
+
+def test_sync_that_is_one_function(tmp_path):
+    """Since CUDA 13.3, the groups' sync() is a call of sync_grids()."""
+    call = """using namespace cooperative_groups::details;
+    #ifdef sync_grids
+    sync_grids(&get_grid_workspace()->barrier);
+    #else
+    cooperative_groups::this_grid().sync();
+    #endif
+    """
+    program = SYNC.replace("cooperative_groups::this_grid().sync()", call)
+    deadline = "print(module.get_global('pycuda_coop_deadline')[1])"
+    result = check(tmp_path, program, "sync(block=32, cooperative=True)", deadline)
+    assert_silent(result)
+    assert result.stdout == "16\n"
+
+
+@pytest.mark.recording
+def test_driver_is_not_asked_past_the_last_parameter(tmp_path):
+    """compute-sanitizer would report that call's error."""
+    program = """
+    import pycuda_coop
+    from harness import recorder
+    for make in (SourceModule, pycuda_coop.SourceModule):
+        module = make("__global__ void k(int a, int b) {}")
+        recorder.fail("cuFuncGetParamInfo", 999, after=4 if make is SourceModule else 2)
+        module.get_function("k")(np.int32(1), np.int32(2), block=(1, 1, 1))
+    """
+    assert_silent(check(tmp_path, program))
 
 
 @pytest.mark.recording

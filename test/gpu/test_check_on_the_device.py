@@ -2,9 +2,11 @@
 
 import functools
 import re
+import subprocess
+import sys
 
 import pytest
-from checked import assert_silent, check, run_check, the_finding
+from checked import PREFIX, assert_silent, check, run_check, the_finding
 from harness import ROOT
 
 KERNELS = '''
@@ -145,8 +147,71 @@ def test_wait_still_stops_a_grid_kernel(tmp_path):
 
 
 @pytest.mark.usefixtures("hopper")
-@pytest.mark.parametrize("name", ["first_kernel", "graph_replay", "dependent_launch", "k_means"])
+@pytest.mark.parametrize(
+    "name", ["first_kernel", "graph_replay", "dependent_launch", "k_means", "shallow_water"]
+)
 def test_examples_have_no_mistake(name):
     result = run_check(ROOT / f"examples/{name}.py")
     assert (result.status, result.findings) == (0, []), result.stderr
     assert "correct" in result.stdout
+
+
+def test_launch_that_outlasts_the_timeout(tmp_path):
+    """The loop is a hand-made barrier, which gives up by itself after some seconds."""
+    program = '''
+    import os
+    meet = SourceModule("""__global__ void meet(int *arrived, int expected) {
+      atomicAdd(arrived, 1);
+      for (int i = 0; i < 20000 && atomicAdd(arrived, 0) < expected; ++i) __nanosleep(100000);
+    }""").get_function("meet")
+    meet(gpuarray.zeros(1, "i4"), np.int32(EXPECTED), block=(1, 1, 1), grid=(2, 1))  # here
+    os.write(2, b"has ended" * (EXPECTED > 2))
+    '''
+    result = check(tmp_path, program.replace("EXPECTED", "3"), options=["--timeout", "0.5"])
+    assert result.stderr.startswith(f'{PREFIX}{result.here}"meet" is still running after 0.5 s')
+    assert (result.status, "has ended" in result.stderr) == (1, True)
+    assert_silent(check(tmp_path, program.replace("EXPECTED", "2")))
+
+
+def test_dynamic_shared_memory_that_was_not_given(tmp_path):
+    program = '''
+    turn = SourceModule("""__global__ void turn(int *x) {
+      extern __shared__ int tile[];
+      tile[threadIdx.x] = x[threadIdx.x];
+      __syncthreads();
+      x[threadIdx.x] = tile[1023 - threadIdx.x];
+    }""").get_function("turn")
+    turn(gpuarray.zeros(1024, "i4"), block=(1024, 1, 1), shared=BYTES)  # here
+    '''
+    assert "extern __shared__" in the_finding(check(tmp_path, program.replace("BYTES", "0")))
+    assert_silent(check(tmp_path, program.replace("BYTES", "4096")))
+
+
+@pytest.mark.parametrize("grid", ["", "pycuda_coop::Grid grid, "])
+@pytest.mark.parametrize(
+    ("view", "element"), [("pycuda_coop::View<int, 1>", "x(i)"), ("cuda::std::span<int>", "x[i]")]
+)
+def test_index_outside_a_view(tmp_path, grid, view, element):
+    program = f'''
+    import pycuda_coop
+    put = pycuda_coop.SourceModule("""#include <cuda/std/span>
+    #include <pycuda_coop/grid.cuh>
+    #include <pycuda_coop/view.cuh>
+    __global__ void put({grid}{view} x, int i) {{ {element} = 1; }}""").get_function("put")
+    x = gpuarray.zeros(4, "i4")
+    put(x, INDEX, block=1, grid=1)  # here
+    drv.Context.synchronize()
+    '''
+    assert "assert" in the_finding(check(tmp_path, program.replace("INDEX", "4")))
+    assert_silent(check(tmp_path, program.replace("INDEX", "3")))
+
+
+def test_compute_sanitizer_finds_no_error_of_ours(tmp_path):
+    (path := tmp_path / "program.py").write_text(
+        "import pycuda.autoinit, pycuda_coop\n"
+        "k = pycuda_coop.SourceModule('__global__ void k(int a) {}').get_function('k')\n"
+        "k(1, block=1)\n"
+    )
+    command = ["compute-sanitizer", sys.executable, path]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert "ERROR SUMMARY: 0 errors" in output, output

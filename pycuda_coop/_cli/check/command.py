@@ -27,15 +27,15 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         _NAME,
         usage="%(prog)s [--timeout SECONDS] [--no-sync] (script | -m module) [arguments]",
         description="Run a PyCUDA program, and report the mistakes in its kernel launches.",
-        epilog="The exit status is 1 if there was a mistake, 2 if the script or a GPU is missing, "
-        "and otherwise the program's.",
+        epilog="The exit status is 1 if there was a mistake, and else the program's. It is "
+        "2 if the script or a GPU is missing, or if no launch was checked.",
     )
     parser.add_argument(
         "--timeout",
         type=_seconds,
         default=5.0,
         metavar="SECONDS",
-        help="how long a block may wait in cooperative groups' grid.sync() (default: 5)",
+        help="how long a launch may run, or a block may wait in grid.sync() (default: 5)",
     )
     parser.add_argument(
         "--no-sync",
@@ -71,6 +71,7 @@ def main(arguments: list[str]) -> int:
     from .launches import Checker  # Not at the top: with no driver, this fails.
 
     findings, process, status = Findings(), os.getpid(), 1
+    own_status = status
     checker = Checker(findings, options.timeout, waits=not options.no_sync)
 
     @atexit.register  # Before any of the program's, so it runs after them and after its threads.
@@ -79,13 +80,13 @@ def main(arguments: list[str]) -> int:
             return
         checker.finish()
         findings.summarize()
-        if findings and status != 1:
-            _native.fail_at_exit()
+        if findings.exit_status(own_status) != status:
+            _native.set_exit_status(findings.exit_status(own_status))
 
     checker.install()
     own_status = program.exit_status_of(run)
     if os.getpid() != process:
         return own_status  # The program has forked.
     checker.finish()
-    status = 1 if findings else own_status
+    status = findings.exit_status(own_status)
     return status

@@ -9,69 +9,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycuda import _driver
 
 from ... import _native
-from ..._compiler.cache import Entry
-from ..._compiler.layouts import Layouts
-from ..._compiler.nvcc import get_include
 from ..._errors import BarrierTimeoutError
 from ..._grid.failures import listed_blocks
 from ..._pycuda import drv
-from ..._signatures.names import display_name
-from ..._signatures.ptx import Ptx
 from .findings import Findings
 
 VARIABLE = "pycuda_coop_deadline"
 _TICK_SECONDS = 2**20 / 1e9
 _MOST_BLOCKS_PER_MULTIPROCESSOR = 32
-_REGISTER_STEP = 8  # A warp's registers are allocated in such steps for each thread.
-_FREE_REGISTERS = 32  # So many never limit the occupancy.
-
-
-def with_deadline(entry: Entry, ptx: Ptx, layouts: Layouts, findings: Findings) -> Entry:
-    """The module compiled again with a deadline, or `entry` if it needs none or can have none."""
-    syncing = ptx.kernels_that_may_sync()
-    if not syncing:
-        return entry
-    header = Path(get_include(), "pycuda_coop/detail/groups_deadline.cuh").read_text()
-    prelude = f"{header}#line 1\n"
-    try:
-        checked = layouts.compile_with(prelude)
-        if limits := _exceeded_registers(entry, checked, syncing):
-            checked = layouts.compile_with(prelude, f"--maxrregcount={min(limits.values())}")
-            limits = _exceeded_registers(entry, checked, syncing)
-    except drv.CompileError:
-        findings.note(
-            "grid.sync() gets no deadline with this toolkit or these options of nvcc. All else is "
-            "checked."
-        )
-        return entry
-    if not limits:
-        return checked
-    findings.note(
-        f'the module of "{display_name(min(limits))}" gets no deadline in grid.sync(): that would '
-        "take more registers, and a grid that fits now might not. To get one, remove its "
-        "__launch_bounds__, or give that a number of blocks too."
-    )
-    return entry
-
-
-def _exceeded_registers(entry: Entry, checked: Entry, symbols: list[str]) -> dict[str, int]:
-    """The most that keep each kernel's occupancy, for the kernels that have more in `checked`."""
-    modules, limits = [drv.module_from_buffer(each.image) for each in (entry, checked)], {}
-    for symbol in symbols:
-        try:
-            before, after = (module.get_function(symbol).num_regs for module in modules)
-        except drv.LogicError:
-            continue  # A symbol that is private to its file differs in each compile.
-        if after > (limit := max(_FREE_REGISTERS, before + -before % _REGISTER_STEP)):
-            limits[symbol] = limit
-    return limits
 
 
 class Deadline:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from ... import _native
-from ..._signatures.model import Pointer
 from .findings import Findings
-from .kernels import Launch
+from .kernels import Launch, overlap
 
 _MOST_WRITES = 256
 
@@ -36,15 +33,15 @@ class DependentLaunches:
         is_dependent = launch.attributes.get("programmatic_stream_serialization")
         if is_dependent and kernel:
             self._check_dependent(launch, writes)
-        if not (is_dependent and kernel) or (kernel.overlap.waits and not kernel.overlap.triggers):
+        if not (is_dependent and kernel) or (kernel.access.waits and not kernel.access.triggers):
             writes.clear()  # Those kernels end before the next one can start.
-        for index, pointer, memory in _pointers(launch):
-            if kernel and index in kernel.overlap.writes and not pointer.is_const:
+        for index, memory in launch.pointers():
+            if kernel and index in kernel.access.writes:
                 writes.append(_Write(memory, launch.name))
 
     def _check_dependent(self, launch: Launch, writes: deque[_Write]) -> None:
         assert launch.kernel is not None
-        if not launch.kernel.overlap.waits:
+        if not launch.kernel.access.waits:
             self._findings.add(
                 f'"{launch.name}" is a dependent launch, and never calls '
                 "cudaGridDependencySynchronize(), so it races with the kernel ahead of it. Call "
@@ -52,11 +49,11 @@ class DependentLaunches:
                 "programmatic_stream_serialization."
             )
             return
-        for index, _, memory in _pointers(launch):
-            if index not in launch.kernel.overlap.constant_reads:
+        for index, memory in launch.pointers():
+            if index not in launch.kernel.access.constant_reads:
                 continue
             for write in tuple(writes):
-                if memory.start < write.memory.stop and write.memory.start < memory.stop:
+                if overlap(memory, write.memory):
                     self._findings.add(
                         f"{launch.kernel.signature.subject(index)}: this dependent launch reads it "
                         f'as constant, and "{write.kernel}" ahead of it may write there. nvcc can '
@@ -64,15 +61,3 @@ class DependentLaunches:
                         "old values. Remove __restrict__ from the kernel's pointers, and __ldg().",
                         kind=(launch.name, index, "__restrict__"),
                     )
-
-
-def _pointers(launch: Launch) -> Iterator[tuple[int, Pointer, range]]:
-    parameters = launch.kernel.signature.parameters if launch.kernel else []
-    for index, (parameter, value) in enumerate(zip(parameters, launch.values, strict=False)):
-        start, size = int.from_bytes(value, "little"), None
-        if not isinstance(parameter.type, Pointer) or not start:
-            continue
-        if len(launch.arguments) == len(parameters):
-            with suppress(ValueError):  # An address, or In().
-                start, size = _native.memory_extent(launch.arguments[index])
-        yield index, parameter.type, range(start, start + (size or 1))

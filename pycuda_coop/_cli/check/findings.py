@@ -57,11 +57,21 @@ class Findings:
             else:
                 self._unchecked[kernel] += 1
 
+    def exit_status(self, own_status: int) -> int:
+        if self._found:
+            return 1
+        return own_status or (0 if self._checked else 2)
+
     def summarize(self) -> None:
         summary = (
             f"{counted(len(self), 'mistake', 'mistakes')} found, "
             f"{counted(self._checked, 'launch', 'launches')} checked"
         )
+        if not (self._found or self._checked):
+            summary = (
+                "nothing was checked: this process has launched no kernel whose source is known. "
+                "Launches in other processes are not seen"
+            )
         if self._unchecked:
             names = ", ".join(f'"{name}"' for name, _ in self._unchecked.most_common(_MOST_LISTED))
             more = " and more" * (len(self._unchecked) > _MOST_LISTED)

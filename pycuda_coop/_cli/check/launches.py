@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import threading
-import time
 import weakref
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 from ... import _native
@@ -22,84 +20,79 @@ from ..._errors import (
 from ..._pycuda import drv
 from ..._signatures.ptx import Ptx
 from ..._signatures.signatures import Signature
-from . import deadline
+from . import deadline, restrict
+from .addresses import AddressChecks
 from .arguments import ArgumentChecks
+from .copies import LAYOUTS, observe_after, observe_memory
 from .deadline import Deadline
 from .dependent import DependentLaunches
 from .findings import Findings, callers_line
-from .kernels import Kernel, Launch, overlap_of
-from .modules import patch_source_module
-
-_POLL_SECONDS = 0.2
+from .instrumented import instrumented
+from .kernels import Kernel, Launch, access_of
+from .modules import observe_modules
+from .watchdog import Watchdog
 
 
 class Checker:
+    """The extension's observer."""
+
     def __init__(self, findings: Findings, timeout: float, *, waits: bool) -> None:
         self._findings, self._timeout, self._waits = findings, timeout, waits
         self._dependent = DependentLaunches(findings)
         self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
         self._deadline_of: weakref.WeakKeyDictionary[Loaded, Deadline] = weakref.WeakKeyDictionary()
-        self._deadlines: list[Deadline] = []  # A kernel may outlive its module's Python object.
+        self._addresses = AddressChecks(findings)
+        self._watchdog = Watchdog(findings, timeout)
         # By stream: its context, and an event behind its last Grid kernel.
         self._grid_launches: dict[int, tuple[Any, Any]] = {}
+        self._last_unwaited: Launch | None = None
         self._has_failed = False  # Each later wait in that context fails too.
 
     def install(self) -> None:
-        Loaded.observer = self
         _native.set_observer(self)
-        patch_source_module(self._add_untyped_function)
+        observe_modules(self)
+        observe_memory(self._addresses)
         for owner in (drv.Context, drv.Stream, drv.Event):
-            self._forget_overlaps_after(owner)
-
-    def _forget_overlaps_after(self, owner: Any) -> None:
-        own = owner.synchronize
-
-        def synchronize(*arguments: Any) -> Any:
-            result = own(*arguments)
-            self._dependent.forget()
-            return result
-
-        owner.synchronize = staticmethod(synchronize) if owner is drv.Context else synchronize
+            observe_after(owner, "synchronize", lambda *_: self._dependent.forget())
 
     def finish(self) -> None:
         """Call it again at exit, for the program's threads and exit handlers."""
-        if any(each.unwaited for each in self._deadlines) and not _native.all_recordings():
-            with suppress(drv.Error):  # There may be no context.
-                drv.Context.synchronize()
-        for each in self._deadlines:
+        if _native.current_context() and not _native.all_recordings():
+            try:
+                if any(each.unwaited for each in self._watchdog.deadlines):
+                    drv.Context.synchronize()
+                drv.Stream(1).is_done()  # After a fault, every call fails.
+            except drv.Error as error:
+                self._find_late_fault(error)
+        for each in self._watchdog.deadlines:
             each.take()
 
-    # Loaded calls these.
+    # Loaded and modules.py call these.
 
     def instrument(self, entry: Entry, ptx: Ptx, layouts: Layouts) -> Entry:
-        return deadline.with_deadline(entry, ptx, layouts, self._findings)
+        return instrumented(entry, ptx, layouts, self._findings)
 
     def add_module(self, module: Any, loaded: Loaded) -> None:
-        if deadline.VARIABLE not in loaded.ptx.variables:
-            return
-        self._deadline_of[loaded] = Deadline(module, self._timeout, self._findings)
-        self._deadlines.append(self._deadline_of[loaded])
-        if len(self._deadlines) == 1:
-            threading.Thread(target=self._poll_deadlines, daemon=True).start()
+        setattr(module, LAYOUTS, [loaded.layouts])
+        if deadline.VARIABLE in loaded.ptx.variables:
+            self._deadline_of[loaded] = Deadline(module, self._timeout, self._findings)
+            self._watchdog.deadlines.append(self._deadline_of[loaded])
 
     def add_function(self, function: Any, loaded: Loaded, symbol: str, known: Signature) -> None:
         has_deadline = deadline.VARIABLE in loaded.ptx.code_of(symbol)
-        self._kernels[function] = Kernel(
+        kernel = self._kernels[function] = Kernel(
             known,
-            overlap_of(loaded.ptx, symbol, known),
+            access_of(loaded.ptx, symbol, known),
             self._deadline_of.get(loaded) if has_deadline else None,
         )
+        if loaded.layouts.has_unsafe_restrict and loaded.ptx.syncs_grid(symbol):
+            kernel.lost_loads = restrict.lost_loads(loaded.layouts, symbol)
 
-    def _add_untyped_function(self, function: Any, typed: Any) -> None:
+    def add_untyped_function(self, function: Any, typed: Any) -> None:
+        """`typed` is a second Function of the same kernel, which knows its signature."""
         kernel = self._kernels[function] = self._kernels.pop(typed)
         kernel.arguments = ArgumentChecks(typed, kernel.signature, self._findings)
         function.requires_cooperative_launch = typed.requires_cooperative_launch
-
-    def _poll_deadlines(self) -> None:
-        while True:
-            time.sleep(_POLL_SECONDS)
-            for each in self._deadlines:
-                each.poll()
 
     # The extension calls these.
 
@@ -118,12 +111,17 @@ class Checker:
         has_grid = kernel is not None and kernel.signature.has_grid
         waits = self._waits and not (is_captured or has_grid or self._is_grid_kernel_running())
         name, line = _native.kernel_name(function), callers_line()
+        shared, attributes = description[2:4]
+        values = values[has_grid:]
         launch = Launch(
-            name, kernel, line, description[3], stream, arguments, values, is_captured, waits
+            name, kernel, line, attributes, shared, stream, arguments, values, is_captured, waits
         )
+        self._watchdog.start()
         if kernel and kernel.arguments:
             kernel.arguments.check(function, format, arguments, values)
+        self._addresses.check_launch(launch, checks_arrays=function.check_arrays)
         self._dependent.check(launch)
+        restrict.check_restricted_pointers(launch, self._findings)
         if waits:
             self._wait(launch, has_run=False)
         elif kernel and kernel.deadline:
@@ -137,7 +135,9 @@ class Checker:
         self._findings.count_launch(launch.name, is_checked=kernel is not None)
         if launch.waits:
             self._wait(launch, has_run=True)
-        elif self._waits and kernel and kernel.signature.has_grid and not launch.is_captured:
+            return
+        self._last_unwaited = launch._replace(arguments=())
+        if self._waits and kernel and kernel.signature.has_grid and not launch.is_captured:
             self._note_grid_launch(launch.stream)
 
     def refuse(self, function: Any, error: BaseException) -> None:
@@ -174,7 +174,10 @@ class Checker:
     def _wait(self, launch: Launch, *, has_run: bool) -> None:
         report = launch.kernel.deadline if launch.kernel else None
         with report.waited_for() if report else nullcontext():
+            if has_run:
+                self._watchdog.begin_wait(launch)
             result = _native.wait_for_stream(launch.stream)
+            self._watchdog.end_wait()
             error = report and report.take({launch.name: launch.line} if has_run else None)
         if result and not self._has_failed:
             self._find_fault(launch, _native.error_text(result), has_run=has_run)
@@ -186,13 +189,28 @@ class Checker:
 
     def _find_fault(self, launch: Launch, fault: str, *, has_run: bool) -> None:
         if has_run:
-            self._findings.add(
-                f'"{launch.name}" has failed on the GPU: {fault}. Compare its indices with the '
-                "sizes of its arrays. compute-sanitizer names the access."
-            )
+            self._findings.add(f'"{launch.name}" has failed on the GPU: {fault}. {_advice(launch)}')
         else:
             self._findings.add(
                 f'work before this launch of "{launch.name}" has failed on the GPU: {fault}. Look '
                 "at the copies, graphs, Grid kernels and other libraries' kernels since the last "
                 "launch."
             )
+
+    def _find_late_fault(self, error: Exception) -> None:
+        if not self._has_failed and (launch := self._last_unwaited):
+            self._has_failed = True
+            self._findings.add(
+                f'"{launch.name}", or other work that was not waited for, has failed on the GPU: '
+                f"{str(error).partition(': ')[2]}. {_advice(launch)}",
+                line=launch.line,
+            )
+
+
+def _advice(launch: Launch) -> str:
+    if launch.kernel and launch.kernel.access.has_dynamic_shared_memory and not launch.shared:
+        return (
+            "It declares an extern __shared__ array, and the launch gives that no memory. Pass its "
+            "bytes as shared=, or as shared_size= in a prepared call."
+        )
+    return "Compare its indices with the sizes of its arrays. compute-sanitizer names the access."

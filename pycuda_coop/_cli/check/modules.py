@@ -1,4 +1,4 @@
-"""Compiles the modules of PyCUDA's SourceModule as our own does, to learn about their kernels."""
+"""Compiles the sources of PyCUDA's modules as our own class does, to learn about their kernels."""
 
 from __future__ import annotations
 
@@ -6,24 +6,42 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pycuda import compiler
 
+from ... import _native
 from ..._compiler.cache import Cache
 from ..._compiler.layouts import Layouts
 from ..._compiler.loaded import Loaded
 from ..._compiler.nvcc import Compiler
 from ..._compiler.program import Program
 from ..._pycuda import drv
+from .copies import LAYOUTS, observe_after
 
-_LOADED = "_pycuda_coop_loaded"
+if TYPE_CHECKING:
+    from .launches import Checker
+
+_SOURCES = "_pycuda_coop_sources"  # An attribute of PyCUDA's modules: a Loaded for each.
 
 
-def patch_source_module(on_function: Callable[[Any, Any], None]) -> None:
-    """`on_function` gets the program's Function, and a second one that knows its signature."""
-    module_class = compiler.SourceModule
-    own_init, own_get_function = module_class.__init__, module_class.get_function
+def observe_modules(checker: Checker) -> None:
+    def add_function(function: Any, module: Any, name: str) -> None:
+        for loaded in getattr(module, _SOURCES, ()):
+            if name in loaded.ptx.kernels:
+                _native.set_parameter_count(function, len(loaded.ptx.parameters(name)))
+                typed = module.module.get_function(name)
+                loaded.describe(typed, name)
+                checker.add_untyped_function(function, typed)
+                return
+
+    compiler.SourceModule.__init__ = _loading_itself(compiler.SourceModule.__init__)
+    observe_after(compiler.DynamicModule, "add_source", _describe_source)
+    observe_after(compiler.DynamicModule, "link", _note_layouts)
+    observe_after(compiler.CudaModule, "get_function", add_function)
+
+
+def _loading_itself(own_init: Callable[..., None]) -> Callable[..., None]:
     parameters = inspect.signature(own_init)
 
     @functools.wraps(own_init)
@@ -32,27 +50,31 @@ def patch_source_module(on_function: Callable[[Any, Any], None]) -> None:
         with suppress(drv.Error, OSError, TypeError):
             given = parameters.bind(module, *args, **kwargs)
             given.apply_defaults()
-            loaded = _load(given.arguments)
+            compiled = _compile(given.arguments, is_linked=False)
+            module.module, loaded = compiled.module, compiled
         if loaded is None:
             own_init(module, *args, **kwargs)  # For PyCUDA's own error, or an unchecked module.
             return
-        module.module = loaded.module
         module._check_arch(given.arguments["arch"])
         module._bind_module()
-        setattr(module, _LOADED, loaded)
+        setattr(module, _SOURCES, [loaded])
 
-    @functools.wraps(own_get_function)
-    def get_function(module: Any, name: str) -> Any:
-        function = own_get_function(module, name)
-        loaded = getattr(module, _LOADED, None)
-        if loaded is not None and name in loaded.ptx.kernels:
-            on_function(function, loaded.function(name))
-        return function
-
-    module_class.__init__, module_class.get_function = initialize, get_function
+    return initialize
 
 
-def _load(given: dict[str, Any]) -> Loaded:
+def _describe_source(
+    _: Any, module: Any, source: str, nvcc_options: Any = None, name: str = ""
+) -> None:
+    with suppress(drv.Error, OSError, TypeError):  # Its kernels then count as unchecked.
+        given = vars(module) | {"source": source, "options": nvcc_options, "keep": False}
+        vars(module).setdefault(_SOURCES, []).append(_compile(given, is_linked=True))
+
+
+def _note_layouts(_: Any, module: Any) -> None:
+    setattr(module.module, LAYOUTS, [each.layouts for each in getattr(module, _SOURCES, ())])
+
+
+def _compile(given: dict[str, Any], *, is_linked: bool) -> Loaded:
     source = str(given["source"])
     if not given["no_extern_c"]:
         source = f'extern "C" {{\n{source}\n}}\n'
@@ -67,6 +89,5 @@ def _load(given: dict[str, Any]) -> Loaded:
         supplies_grid=False,
     )
     program = Program(source, "", "kernel.cu", nvcc, Cache(given["cache_dir"]), keeps_restrict=True)
-    loaded = Loaded(program.module, Layouts(program, "", program.module), capability)
-    loaded.module  # noqa: B018  The driver may refuse it.
-    return loaded
+    layouts = Layouts(program, "", program.module)
+    return Loaded(program.module, layouts, capability, is_linked=is_linked)

@@ -31,9 +31,10 @@ void check_query(const char* function, CUresult result, const Kernel& kernel) {
   refuse(hooks.query_error, "(Osi)", kernel.name.get(), function, static_cast<int>(result));
 }
 
-void read_parameters(Kernel& kernel) {
+// Unless their count is known, only the driver's error shows the end, and tools report that error.
+void read_parameters(Kernel& kernel, size_t count) {
   if (driver.cuFuncGetParamInfo == nullptr) return;
-  for (size_t index = 0;; ++index) {
+  for (size_t index = 0; index < count; ++index) {
     size_t offset = 0;
     size_t size = 0;
     const CUresult result = driver.cuFuncGetParamInfo(kernel.handle, index, &offset, &size);
@@ -57,14 +58,14 @@ std::string symbol_of(PyObject* function, CUfunction handle) {
   return function_symbol(function);
 }
 
-[[gnu::noinline]] Ref make_kernel(PyObject* function) {
+[[gnu::noinline]] Ref make_kernel(PyObject* function, size_t parameter_count) {
   auto kernel = std::make_unique<Kernel>();
   kernel->owner = Ref(PyWeakref_NewRef(function, nullptr));
   kernel->handle = function_handle(function);
   const std::string symbol = symbol_of(function, kernel->handle);
   kernel->name = call_hook(hooks.display_name, "(y)", symbol.c_str());
   kernel->takes_host_seed = symbol == "md5_rng_float" || symbol == "md5_rng_int";
-  read_parameters(*kernel);
+  read_parameters(*kernel, parameter_count);
   const Ref capsule(PyCapsule_New(kernel.get(), nullptr, destroy_kernel));
   std::ignore = kernel.release();
   return capsule;
@@ -72,7 +73,8 @@ std::string symbol_of(PyObject* function, CUfunction handle) {
 
 }  // namespace
 
-KernelRef::KernelRef(PyObject* function) : dict_(PyObject_GenericGetDict(function, nullptr)) {
+KernelRef::KernelRef(PyObject* function, size_t parameter_count)
+    : dict_(PyObject_GenericGetDict(function, nullptr)) {
   static DictKey key("_pycuda_coop_kernel");
   PyObject* stored = instance_attribute(key);
   kernel_ = kernel_if_owned(stored, function);
@@ -80,7 +82,7 @@ KernelRef::KernelRef(PyObject* function) : dict_(PyObject_GenericGetDict(functio
     capsule_ = borrow(stored);
     return;
   }
-  capsule_ = make_kernel(function);
+  capsule_ = make_kernel(function, parameter_count);
   kernel_ = kernel_in(capsule_.get());
   if (PyDict_SetItem(dict_.get(), key.name(), capsule_.get()) < 0) throw_pending();
 }

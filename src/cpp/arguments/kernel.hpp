@@ -85,7 +85,7 @@ struct Kernel {
 // Keeps a Function's Kernel alive, and makes it on first use.
 class KernelRef {
  public:
-  explicit KernelRef(PyObject* function);
+  explicit KernelRef(PyObject* function, size_t parameter_count = SIZE_MAX);
 
   Kernel* operator->() const { return kernel_; }
   Kernel& operator*() const { return *kernel_; }

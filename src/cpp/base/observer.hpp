@@ -1,4 +1,5 @@
-// The object that `python -m pycuda_coop check` tells of every launch. See _cli/check/launches.py.
+// The object that `python -m pycuda_coop check` tells of every module, kernel and launch. See
+// _cli/check/launches.py.
 #pragma once
 
 #include "base/python.hpp"

@@ -14,6 +14,8 @@ namespace {
 
 void set_observer(const py::object& object) { observer = borrow(object.ptr()).release(); }
 
+py::object get_observer() { return py::object(borrow(observer != nullptr ? observer : Py_None)); }
+
 py::object pack_argument(const py::object& function, const py::object& format,
                          const py::tuple& arguments, size_t index) {
   kernel_of(function);
@@ -61,10 +63,12 @@ CUdeviceptr map_host_memory(Handle address, size_t size) {
 }
 
 // Python takes no new status from an exit handler. This waits until it has closed its files.
-void fail_at_exit() {
+void set_exit_status(int status) {
+  static int final_status = 0;
+  final_status = status;
   Py_AtExit([] {
     std::fflush(nullptr);
-    std::_Exit(1);
+    std::_Exit(final_status);
   });
 }
 
@@ -72,10 +76,11 @@ void fail_at_exit() {
 
 void export_check() {
   py::def("set_observer", set_observer);
+  py::def("get_observer", get_observer);
   py::def("pack_argument", pack_argument);
   py::def("wait_for_stream", wait_for_stream);
   py::def("map_host_memory", map_host_memory);
-  py::def("fail_at_exit", fail_at_exit);
+  py::def("set_exit_status", set_exit_status);
   py::def("is_event_pending", is_event_pending);
 }
 

@@ -49,12 +49,12 @@ inline py::object method_of(const py::object& owner, PyMethodDef& definition) {
       Ref(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(owner.ptr()), &definition)));
 }
 
-inline KernelRef kernel_of(const py::object& function) {
+inline KernelRef kernel_of(const py::object& function, size_t parameter_count = SIZE_MAX) {
   if (!is_instance(function.ptr(), hooks.Function)) {
     fail(PyExc_TypeError, "expected a pycuda.driver.Function, not %s",
          Py_TYPE(function.ptr())->tp_name);
   }
-  return KernelRef(function.ptr());
+  return KernelRef(function.ptr(), parameter_count);
 }
 
 }  // namespace coop

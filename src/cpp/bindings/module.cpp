@@ -52,6 +52,8 @@ unsigned validate_size(const py::object& value, const char* what) {
 
 py::object kernel_name(const py::object& function) { return py::object(kernel_of(function)->name); }
 
+void set_parameter_count(const py::object& function, size_t count) { kernel_of(function, count); }
+
 void set_signature(const py::object& function, const py::object& signature, const py::list& places,
                    const py::list& keywords, size_t positional_count) {
   const KernelRef kernel = kernel_of(function);
@@ -134,6 +136,7 @@ BOOST_PYTHON_MODULE(_native) {
   py::def("validate_request", validate_request);
   py::def("validate_size", validate_size);
   py::def("kernel_name", kernel_name);
+  py::def("set_parameter_count", set_parameter_count);
   py::def("set_signature", set_signature);
   py::def("signature_of", signature_of);
   py::def("checks_arrays", checks_arrays);

@@ -69,7 +69,13 @@ static __device__ __forceinline__ void pycuda_coop_wait(unsigned before,
       : "memory");
 }
 
+// Since CUDA 13.3, sync() calls this in place of the two halves.
+static __device__ __forceinline__ void pycuda_coop_sync(volatile unsigned* barrier) {
+  pycuda_coop_wait(sync_grids_arrive(barrier), barrier);
+}
+
 }  // namespace details
 _CG_END_NAMESPACE
 
 #define sync_grids_wait pycuda_coop_wait
+#define sync_grids pycuda_coop_sync
