@@ -17,6 +17,7 @@ from .._signatures.model import (
     Scalar,
     Struct,
     Type,
+    Unread,
     View,
     array_of,
     is_record,
@@ -41,6 +42,9 @@ _RECORD_REMEDY = "Make the dtype with module.get_dtype(), or pass a dict."
 
 def role_of(type_: Type) -> str:
     """A member of Role in src/cpp/arguments/plan.hpp."""
+    # In a template, a view's name may not tell its extents.
+    if isinstance(type_, Unread) and type_.name.partition("<")[0].endswith(("::span", "::mdspan")):
+        return "view"
     return {Pointer: "pointer", Scalar: "number", View: "view"}.get(type(type_), "compound")
 
 

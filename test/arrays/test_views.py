@@ -257,3 +257,14 @@ def test_graph_and_set_argument():
     graph.nodes[0].set_argument(1, second)
     graph.launch()
     assert out.get().tolist() == [second.ptr, 2, 5, 1, 2]
+
+
+@pytest.mark.recording
+def test_strided_views_of_managed_memory_in_a_template(recorder):
+    source = """#include <pycuda_coop/view.cuh>
+    template <class T, int rank> __global__ void k(pycuda_coop::View<const T, rank> x) {}"""
+    kernel = SourceModule(source).get_function("k<short, 2>")
+    memory = drv.managed_zeros((9, 6), np.int16, mem_flags=drv.mem_attach_flags.GLOBAL)
+    for view in (memory[1:, 2:], np.lib.stride_tricks.sliding_window_view(memory[1], 2)):
+        kernel(view, block=1)
+        assert np.uintp(view.ctypes.data).tobytes() in recorder.take_launch().parameters[0]

@@ -62,9 +62,12 @@ class Deadline:
             with self._lock:
                 self._waiters -= 1
 
+    def has_expired(self) -> bool:
+        return bool(self._report[0])
+
     def poll(self) -> None:
         """For launches that nobody waits for. Each block that came has given up a timeout later."""
-        if self._report[0] and not self._waiters:
+        if self.has_expired() and not self._waiters:
             self._noticed = min(self._noticed, time.monotonic())
             if time.monotonic() > self._noticed + self._seconds:
                 self.take()

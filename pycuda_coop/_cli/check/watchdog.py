@@ -41,12 +41,20 @@ class Watchdog:
 
     def _check_duration(self, launch: Launch, seconds: float) -> None:
         # The deadline of a grid.sync() knows more, so it gets the time to report first.
-        has_deadline = launch.kernel is not None and launch.kernel.deadline is not None
-        limit = 2 * self._timeout + 1 if has_deadline else self._timeout
-        if seconds > limit:
+        deadline = launch.kernel.deadline if launch.kernel else None
+        limit = 2 * self._timeout + 1 if deadline else self._timeout
+        if seconds <= limit:
+            return
+        running = f'"{launch.name}" is still running after {limit:g} s'
+        if deadline and deadline.has_expired():
+            self._findings.note(
+                f"{launch.line}: {running}. Some blocks have given up in grid.sync(), and the "
+                "others are named once they end."
+            )
+        else:
             self._findings.add(
-                f'"{launch.name}" is still running after {limit:g} s. Look for a loop that waits '
-                "for another block, as a hand-made barrier does: only a cooperative launch has "
-                "all its blocks running at once. If it is only slow, raise --timeout.",
+                f"{running}. Look for a loop that waits for another block, as a hand-made barrier "
+                "does: only a cooperative launch has all its blocks running at once. If it is only "
+                "slow, raise --timeout.",
                 line=launch.line,
             )

@@ -1,5 +1,6 @@
 // GPUArray, and NumPy's arrays in managed or mapped memory.
 #include <array>
+#include <string_view>
 
 #include "arguments/array_view.hpp"
 
@@ -66,8 +67,10 @@ void read_gpu_array(PyObject* array, const Reading& reading, ArrayView& view) {
   Ref whole = borrow(array);
   Ref base = attribute(array, COOP_NAME("base"));
   while (reading.takes_host_views) {
-    // An array that NumPy has made from another's buffer may have a memoryview between the two.
-    if (PyMemoryView_Check(base.get())) base = attribute(base.get(), COOP_NAME("obj"));
+    // NumPy's as_strided() puts an object of its own between two arrays.
+    if (std::string_view(Py_TYPE(base.get())->tp_name) == "DummyArray") {
+      base = attribute(base.get(), COOP_NAME("base"));
+    }
     if (type_info(base.get()).kind != Kind::host_array) break;
     whole = base;
     base = attribute(whole.get(), COOP_NAME("base"));
