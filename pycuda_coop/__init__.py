@@ -33,7 +33,7 @@ from ._grid.workspace import grid_workspace
 from ._install.hooks import connect as _connect
 from ._install.patch import install, is_available, uninstall
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AccessPolicyWindow",

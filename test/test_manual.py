@@ -38,8 +38,9 @@ def test_readme():
         exec(code.replace("pycuda.autoinit", "pycuda.autoprimaryctx"), names)
     assert names["reverse"].requires_cooperative_launch
     if ON_GPU:
-        expected = np.arange(1024)[::-1]
-        np.testing.assert_allclose(names["x"].get(), expected / expected.sum(), rtol=1e-6)
+        rows = np.arange(1024)[::-1].reshape(16, 64)
+        expected = rows / rows.sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(names["x"].get(), expected.ravel(), rtol=1e-6)
 
 
 def test_version():

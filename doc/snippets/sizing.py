@@ -31,46 +31,10 @@ except pycuda_coop.GridTooLargeError as error:  # Nothing has run.
 # [end]
 np.testing.assert_array_equal(x.get(), np.arange(x.size))
 
-# [sweep]
-seconds = {}
-for block in range(64, reverse.max_threads_per_block + 1, 64):
-    seconds[block] = min(
-        reverse(x, spare, x.size, block=block, grid="max", cooperative=True, time_kernel=True)
-        for _ in range(4)  # The first launch also loads the kernel.
-    )
-best_block = min(seconds, key=seconds.get)
-# [end]
-np.testing.assert_array_equal(x.get(), np.arange(x.size))
-
-module = pycuda_coop.SourceModule("""
-#include <pycuda_coop/grid.cuh>
-// [rows]
-__global__ void subtract_mean(pycuda_coop::Grid grid, double *image, int width, int height) {
-  const int left = blockIdx.x * blockDim.x + threadIdx.x, dx = gridDim.x * blockDim.x;
-  const int top = blockIdx.y * blockDim.y + threadIdx.y, dy = gridDim.y * blockDim.y;
-  double sum = 0;
-  for (int y = top; y < height; y += dy)
-    for (int x = left; x < width; x += dx) sum += image[y * width + x];
-  const double mean = grid.sum(sum) / width / height;
-  for (int y = top; y < height; y += dy)
-    for (int x = left; x < width; x += dx) image[y * width + x] -= mean;
-}
-// [end]
+kernel = pycuda_coop.SourceModule("""
 __global__ void locate(int *multiprocessors) {
   asm("mov.u32 %0, %%smid;" : "=r"(multiprocessors[blockIdx.x]));
-}""")
-subtract_mean, kernel = module.get_function("subtract_mean"), module.get_function("locate")
-pixels = np.random.default_rng(0).random((1500, 2000))
-image, (height, width) = gpuarray.to_gpu(pixels), pixels.shape
-
-# [two axes]
-limit = subtract_mean.get_max_cooperative_grid_size((32, 8))  # A number of blocks.
-columns = min((width + 31) // 32, limit)
-rows = min((height + 7) // 8, limit // columns)
-subtract_mean(image, width, height, block=(32, 8), grid=(columns, rows))
-# [end]
-np.testing.assert_allclose(image.get(), pixels - pixels.mean(), atol=1e-12)
-
+}""").get_function("locate")
 places = gpuarray.zeros(pycuda.autoinit.device.multiprocessor_count, np.int32)
 # [one each]
 device = pycuda.autoinit.device

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
+
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"]+)')
 
 
 class Dependencies(TypedDict):
@@ -19,13 +22,16 @@ class Dependencies(TypedDict):
     names: list[str]
 
 
-def note_dependencies(files: list[str], include_dirs: list[str], start_ns: int) -> Dependencies:
+def note_dependencies(
+    source: str, files: list[str], include_dirs: list[str], start_ns: int
+) -> Dependencies:
     runtime = next((path for path in files if path.endswith("/cuda_runtime.h")), "/usr/include/")
     toolkit = os.path.realpath(os.path.dirname(runtime)) + os.sep
     real = {f: os.path.realpath(f) + os.sep for f in {*map(os.path.dirname, files)}}
     installed = (toolkit, "/usr/include/", "/usr/lib/gcc/")
     own = {path for path in files if not real[os.path.dirname(path)].startswith(installed)}
-    names = {name for path in files for name in path.split(os.sep)}
+    sought = _optional_headers(source, own)
+    names = {name for path in (*files, *sought) for name in path.split(os.sep)}
     noted = {path: _fingerprint(path, path in own) for path in files}
     for path in own:
         with suppress(OSError):
@@ -34,6 +40,15 @@ def note_dependencies(files: list[str], include_dirs: list[str], start_ns: int) 
     searched = {*include_dirs, *map(os.path.dirname, own)}
     folders = {folder: _entries_among(folder, names) for folder in sorted(searched)}
     return {"toolkit": toolkit, "files": noted, "folders": folders, "names": sorted(names)}
+
+
+def _optional_headers(source: str, files: Iterable[str]) -> list[str]:
+    """Those that __has_include looks for. One that appears later changes the build."""
+    texts = [source]
+    for path in files:
+        with suppress(OSError):
+            texts.append(os.fsdecode(Path(path).read_bytes()))
+    return [name for text in texts for name in _HAS_INCLUDE.findall(text)]
 
 
 def is_complete(noted: Dependencies) -> bool:

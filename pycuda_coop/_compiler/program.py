@@ -72,7 +72,9 @@ class Program:
             if needs_debug_build:
                 self._start_debug_build(source + addition)
             entry, included = self._build_module(source + addition, quiet=is_quiet)
-            entry.facts["dependencies"] = note_dependencies(included, compiler.include_dirs, start)
+            entry.facts["dependencies"] = note_dependencies(
+                source, included, compiler.include_dirs, start
+            )
             if is_complete(entry.facts["dependencies"]):
                 cache.store(key, entry)
         self.module = entry

@@ -20,7 +20,7 @@ _ALLOCATIONS = (
     driver_type("PagelockedHostAllocation"),
     driver_type("PooledHostAllocation"),
 )
-# An allocation has this attribute once a graph has recorded it.
+# An allocation has this attribute once a graph has recorded it, or free() has released it.
 _IS_FREED = "_pycuda_coop_is_freed"
 
 
@@ -75,8 +75,8 @@ def _noting_free(free: Callable[[Any], None]) -> Callable[[Any], None]:
     @functools.wraps(free)
     def note_and_free(allocation: Any) -> None:
         if hasattr(allocation, _IS_FREED):
-            setattr(allocation, _IS_FREED, True)
             _native.note_recorded_free()
+        setattr(allocation, _IS_FREED, True)
         free(allocation)
 
     return note_and_free

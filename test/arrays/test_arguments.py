@@ -268,8 +268,10 @@ def test_pointers(prepared):
     "wrap",
     [lambda array: array.gpudata, lambda array: array, lambda array: WithGpudata(array.gpudata)],
 )
-def test_freed_allocation(wrap):
-    array = gpuarray.empty(1, int32)
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_freed_allocation(wrap, is_pooled):
+    allocator = drv.DeviceMemoryPool().allocate if is_pooled else drv.mem_alloc
+    array = gpuarray.empty(1, int32, allocator)
     array.gpudata.free()
     store = small("store").prepare("Pi")
     with pytest.raises(ArgumentError, match="freed"):

@@ -98,6 +98,18 @@ def test_a_new_header_hides_the_old(compiles, header):
     assert len(compiles) == 2
 
 
+def test_a_header_that_only_has_include_looks_for(compiles):
+    source = """#if __has_include("wide.h")
+    __global__ void k(double x) {}
+    #else
+    __global__ void k(float x) {}
+    #endif"""
+    write("folder/unrelated.h", "")
+    assert type_of(SourceModule(source, include_dirs=["folder"])) == "float"
+    write("folder/wide.h", "")
+    assert type_of(SourceModule(source, include_dirs=["folder"])) == "double"
+
+
 def test_options_environment_and_compiler_count(compiles, monkeypatch):
     source = "__global__ void k(ARG x) {}"
     assert type_of(SourceModule(source, options=["-DARG=int"])) == "int"

@@ -56,9 +56,13 @@ void read_numbers(PyObject* sequence, Axes::Numbers& numbers) {
 
 }  // namespace
 
+[[noreturn]] static void refuse_freed_memory() {
+  throw BadValue{hooks.ArgumentError, text("is memory that has been freed")};
+}
+
 CUdeviceptr live_address(PyObject* allocation) {
   const auto address = allocation_address(allocation);
-  if (!address) throw BadValue{hooks.ArgumentError, text("is memory that has been freed")};
+  if (!address) refuse_freed_memory();
   return *address;
 }
 
@@ -72,7 +76,9 @@ CUdeviceptr live_address(PyObject* allocation) {
 
 CUdeviceptr memory_address(PyObject* memory) {
   if (memory == Py_None) return 0;
-  if (type_info(memory).kind == Kind::allocation) return live_address(memory);
+  const Kind kind = type_info(memory).kind;
+  if (kind == Kind::allocation) return live_address(memory);
+  if (kind == Kind::pooled_allocation && is_marked_freed(memory)) refuse_freed_memory();
   return integer_address(memory);
 }
 

@@ -105,6 +105,11 @@ const void* known_allocation_holder = nullptr;
 
 }  // namespace
 
+bool is_marked_freed(PyObject* allocation) {
+  PyObject* dict = reinterpret_cast<boost::python::objects::instance<>*>(allocation)->dict;
+  return dict != nullptr && PyDict_GetItem(dict, COOP_NAME("_pycuda_coop_is_freed")) == Py_True;
+}
+
 CUfunction function_handle(PyObject* function) {
   auto* const handle =
       field<CUfunction>(held_object<pycuda::function>(function), function_handle_at);

@@ -9,6 +9,9 @@
 
 namespace coop {
 
+// Of a pooled allocation. Our wrapper of free() sets the mark: see _graphs/owners.py.
+bool is_marked_freed(PyObject* allocation);
+
 CUfunction function_handle(PyObject* function);
 std::string function_symbol(PyObject* function);
 CUstream stream_handle(PyObject* stream);
