@@ -35,7 +35,7 @@ def classify(cls: type) -> tuple[str, str, int, Library | None]:
 
 
 def _derives(cls: type, base: type) -> bool:
-    # The extension reads these objects' memory, so it takes no __subclasscheck__'s word.
+    # The extension reads these objects' memory, so an overridden __subclasscheck__ is not trusted.
     return isinstance(base, type) and type.__subclasscheck__(base, cls)
 
 
@@ -51,7 +51,7 @@ def _kind(cls: type) -> str:
     if gpuarray is not None and interface is gpuarray.__cuda_array_interface__:
         # The extension reads these from the instance's __dict__.
         fields = ("gpudata", "dtype", "shape", "strides", "itemsize")
-        # During a capture, GPUArray itself has a property for the first.
+        # During a capture, GPUArray itself has a property for gpudata, so only other bases count.
         others = [base for base in cls.__mro__ if base is not gpuarray]
         if not any(name in vars(base) for base in others for name in fields):
             return "gpu_array"
@@ -61,7 +61,7 @@ def _kind(cls: type) -> str:
 
 
 def interface_dtype(interface: Any) -> np.dtype[Any] | None:
-    """None if a __cuda_array_interface__ lacks it, or its shape: PyCUDA asks for neither."""
+    """Returns None if the interface lacks a dtype or a shape, since PyCUDA requires neither."""
     try:
         dtype = np.dtype(interface["typestr"])
     except (KeyError, TypeError):

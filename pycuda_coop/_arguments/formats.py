@@ -33,7 +33,7 @@ def check_format(signature: Signature, format: str | bytes) -> None:
 
 
 def sample_of(item: FormatItem) -> Given:
-    """Zeros, since each call checks the ranges of its own integers."""
+    """A value of the item's type. It is zero, since each call checks its own integers' ranges."""
     type_ = from_format(item)
     if isinstance(type_, Scalar) and type_.kind is Kind.BYTES:
         return HostMemory(type_, None, bytes(item.size))
@@ -41,7 +41,7 @@ def sample_of(item: FormatItem) -> Given:
 
 
 def keeps_value(item: FormatItem, verdict: Verdict, wanted: Type) -> bool:
-    """A format has already made its bytes. Only an integer can still be resized."""
+    """Whether the format's bytes suit the parameter. Only an integer can still be resized."""
     if isinstance(verdict, StoreInteger):
         return item.size == wanted.size or not isinstance(wanted, Pointer)
     return isinstance(verdict, Copy)

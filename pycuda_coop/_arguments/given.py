@@ -77,14 +77,14 @@ def describe(value: Any, facts: ArrayFacts | None) -> Given | Simplify:
         if isinstance(facts.dtype, tuple):
             return DeviceArray(from_dlpack(*facts.dtype), facts, value)
         return DeviceArray(None if facts.dtype is None else from_numpy(facts.dtype), facts, value)
-    # Not isinstance(), which takes a mock's word: the extension reads the memory of a number.
+    # isinstance() would trust a mock's __class__, and the extension reads the memory of a number.
     cls: Any = type(value)
     if issubclass(cls, np.ndarray) and hasattr(cls, "sharedmask"):
         return Simplify(_unmasked)
     if issubclass(cls, np.void):
         return HostMemory(from_numpy(value.dtype), None, value.tobytes())
     if issubclass(cls, np.ndarray):
-        # No kernel takes more, and the array may be huge.
+        # The array may be huge, so copy no more items than any kernel's parameters can hold.
         return HostMemory(from_numpy(value.dtype), value.shape, value.flat[: 1 << 15].tobytes())
     if issubclass(cls, np.generic):
         is_number = value.dtype.char in "?bBhHiIlLqQefdFD" or is_of_ml_dtypes(value)

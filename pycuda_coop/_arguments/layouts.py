@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from .._signatures.model import INTEGERS, Array, Kind, Pointer, Scalar, Struct, Type, View, scalar
 
-# Two periods that agree at the start of two arrays agree all along, so a long array is sampled.
+# Arrays repeat their element's layout, so two that agree at the start agree all along. Of an array
+# with more bytes than this, only the first two elements and the last are compared.
 _LARGEST_LISTED_ARRAY = 256
 # By the wanted kind and the given one: the bits of the last byte that would change the value.
 _MASKS = {
@@ -46,7 +47,7 @@ def leaves(type_: Type, start: int = 0, *, is_sampled: bool = True) -> Iterator[
 
 
 def leaf_at(type_: Type, offset: int, start: int = 0) -> Leaf | None:
-    """The one that covers this byte."""
+    """The leaf that covers the byte at `offset`."""
     if not start <= offset < start + type_.size:
         return None
     if isinstance(type_, Array):
@@ -64,7 +65,7 @@ def field_at(type_: Type, offset: int) -> str | None:
 
 
 def representation(type_: Scalar) -> tuple[Kind, int]:
-    """Integers of either sign have the same one."""
+    """A scalar's kind and size, where signed and unsigned integers count as one kind."""
     return Kind.EITHER_SIGN if type_.kind in INTEGERS else type_.kind, type_.size
 
 
@@ -115,7 +116,7 @@ def misplacement(given: Type, wanted: Type, path: str = "") -> str | None:
 
 
 def loses_complex_part(given: Type, wanted: Type, start: int = 0) -> bool:
-    """A record may spell out padding with a number of its own, but not with a complex one."""
+    """Whether a complex number ends in `wanted`'s padding. A plain number may lie there."""
     if isinstance(given, Array):
         return loses_complex_part(given.of, wanted, start + given.size - given.of.size)
     if not isinstance(given, Struct):

@@ -78,7 +78,7 @@ def missing_memory(given: DeviceArray) -> Refuse | None:
 
 
 def _opt_out(parameter: Type) -> str:
-    """A view is always checked."""
+    """The advice to turn the checks off. A view gets none, since views are always checked."""
     return _OPT_OUT if isinstance(parameter, Pointer) else ""
 
 
@@ -175,7 +175,8 @@ def _suits(element: Type, pointee: Type) -> bool:
         is_misread = any(misreadings(element, pointee)) or misplacement(element, pointee)
         is_cut_off = loses_complex_part(element, pointee)
         return element.size == pointee.size and not is_misread and not is_cut_off
-    # A vector, a complex number or a struct suits its only type of scalar, either way round.
+    # A vector, a complex number or a struct whose scalars all have one type suits that type,
+    # whether it is the array's element or the pointee.
     needed = representations(pointee)
     is_uniform = len(needed) == 1 and needed == representations(element)
     return not needed or (is_uniform and not is_other_small_float(element, pointee))
@@ -214,7 +215,8 @@ def _wrong_rows(
         return None
     needed, each = rows.shape, rows.element.size
     if element.size != each:
-        # The numbers of one vector may have an axis of their own, or share the last one.
+        # The components of a vector type may have an axis of their own, or be part of the last
+        # axis.
         if shape[-1] * element.size == each:
             shape = shape[:-1]
         else:

@@ -157,13 +157,13 @@ def judge_host_array(given: HostMemory, wanted: Struct | Array | Opaque) -> Verd
     if is_uniform:
         remedy += f", or an array of {len(scalars)} {to_numpy(scalars[0].type)}"
     problem = f"is {wanted}, and got a host array of {given.element} with the shape {given.shape}"
-    # PyCUDA's programs fill a struct of several types through an array of any.
+    # Programs for PyCUDA may fill a struct of mixed types through an array of any dtype.
     may_be_meant = is_readable or not is_uniform or given.element.name == "uint16"
     return Refuse(problem, f"{remedy}.", may_be_meant)
 
 
 def _only_field(wanted: Type) -> Field:
-    """Or else the whole, as a field with no name."""
+    """The field of a struct that has only one. Any other type becomes a field with no name."""
     if isinstance(wanted, Struct) and len(wanted.fields) == 1:
         return wanted.fields[0]
     return Field("", 0, wanted)

@@ -1,6 +1,6 @@
 """What judge() answers. The extension keeps a Copy or a plan for later values of the same kind.
 
-Its bounds say which of those it holds for. For any other value, the judge is asked again.
+A plan's bounds say which of those values it suits. For any other value, the judge is asked again.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 class Copy(NamedTuple):
     """The value's bytes are right as they are."""
 
-    # Offsets, and the bits that must be clear there, as where an unsigned field meets a signed one.
+    # Byte offsets, and the bits that must be clear there, such as the sign bit of a signed value
+    # that is given for an unsigned field.
     clear_bits: tuple[tuple[int, int], ...] = ()
 
 
@@ -32,7 +33,7 @@ class StoreFloats(NamedTuple):
 class StoreAddress(NamedTuple):
     alignment: int
     may_write: bool
-    shape: tuple[int, ...] | None = None  # The array's, if that has mattered.
+    shape: tuple[int, ...] | None = None  # If the verdict depends on the array's shape, that shape.
 
 
 class StoreView(NamedTuple):

@@ -26,7 +26,7 @@ namespace detail {
 
 template <class T>
 __device__ __forceinline__ void check_value_type() {
-  // Not is_trivially_copyable, which __half2 and pycuda::complex are not, though their bytes do.
+  // is_trivially_copyable would refuse __half2 and pycuda::complex, which can be copied as bytes.
   static_assert(std::is_trivially_destructible<T>::value && !std::is_polymorphic<T>::value,
                 "values travel between threads as bytes");
   static_assert(sizeof(T) <= largest_value && alignof(T) <= 256,
@@ -43,7 +43,8 @@ struct block_at_line {
 
 }  // namespace detail
 
-// Leave out each `line`: it is the caller's, for the report of a missed deadline.
+// Do not pass the methods' `line` parameter. It defaults to the caller's line, for the report of a
+// missed deadline.
 class Grid {
   using Line = detail::caller_line;
   using Kind = detail::collective;
@@ -52,7 +53,8 @@ class Grid {
  public:
   Grid() = delete;  // Only the launcher makes one.
 
-  // Of threads. A cooperative grid has fewer than 2^32. In a batch, each problem has its own.
+  // This thread's rank, and the number of threads, which is below 2^32 in a cooperative grid. In a
+  // batch, both count only the threads of this problem.
   __device__ long long rank() const { return detail::rank_in_grid(arguments_); }
   __device__ long long size() const { return detail::threads_in_grid(arguments_); }
 

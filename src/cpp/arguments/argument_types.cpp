@@ -7,7 +7,7 @@
 namespace coop {
 namespace {
 
-// A program may make types without end.
+// The cache is emptied at this size, since a program may create any number of types.
 constexpr size_t most_known_types = 128;
 
 // Only ever added to. There is one for each library, not for each type.
@@ -67,7 +67,8 @@ TypeInfo learn_type(PyTypeObject* type) {
     if (!number) info.kind = Kind::foreign_array;
   }
 
-  // These are dropped last, since freeing a type can run Python code that launches.
+  // The evicted types are dropped on return, since freeing a type can run Python code that
+  // launches.
   decltype(known_types.value) forgotten;
   if (known_types.value.size() >= most_known_types) forgotten.swap(known_types.value);
   known_types.value.try_emplace(type, KnownType{info, alive});

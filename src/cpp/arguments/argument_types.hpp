@@ -63,10 +63,10 @@ const Library& library_of(TypeInfo type);
 
 struct KnownType {
   TypeInfo info;
-  Ref type;  // Or its address could be given to another type.
+  Ref type;  // Keeps the type alive, so that no other type gets its address.
 };
 
-// This is in the header, since a call costs as much as the lookup.
+// The lookup is inline, since a function call would cost as much as the lookup itself.
 inline NeverDestroyed<boost::unordered_flat_map<const PyTypeObject*, KnownType>> known_types;
 
 TypeInfo learn_type(PyTypeObject* type);

@@ -41,7 +41,7 @@ void read_numbers(PyObject* sequence, Axes::Numbers& numbers) {
   return true;
 }
 
-// Its type does not tell, so the object itself is asked.
+// For an object whose type does not tell what kind of array it is. Tries each protocol in turn.
 [[gnu::noinline]] bool read_any(PyObject* object, const Reading& reading, ArrayView& view) {
   if (PyWeakref_CheckProxy(object) && PyObject_IsInstance(object, hooks.allocation_types) == 1) {
     view.address = integer_address(object);

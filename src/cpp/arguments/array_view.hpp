@@ -14,7 +14,7 @@
 
 namespace coop {
 
-// Each reads more than the one before.
+// How much of an array to read. Each level includes the one before.
 enum class Detail : char { address, checks, extent };
 
 struct Axes {
@@ -29,7 +29,7 @@ struct ArrayView {
   CUdeviceptr address = 0;
   Ref owner;                       // Keeps the memory alive, where the array alone may not.
   std::optional<CUstream> stream;  // Its library's current stream.
-  bool can_make_wait = false;      // Its producer orders the stream that it is given.
+  bool can_make_wait = false;      // Its __dlpack__ can make a given stream wait.
   bool has_waited = false;         // It has made Reading::stream wait for its work.
   bool must_be_held = false;       // Its library reuses dropped memory without waiting.
 
@@ -43,7 +43,8 @@ struct ArrayView {
   DLDataType dlpack_dtype{};
   Ref dtype;
 
-  // With Detail::extent. Detail::checks sets them for most arrays, and else leaves them 0.
+  // Detail::extent always sets these two. Detail::checks sets them for most arrays, and otherwise
+  // leaves them 0.
   int64_t first_byte = 0;  // From `address`.
   int64_t bytes = 0;       // From the first to the last.
   Axes* axes = nullptr;    // If the caller has set this, it is filled in too.
@@ -54,7 +55,9 @@ struct Reading {
   // A producer of DLPack makes this stream wait. Empty if none may.
   std::optional<CUstream> stream;
   KnownStream& known_stream;
-  bool takes_host_views = true;  // Of managed or mapped memory. They could also go by value.
+  // Whether a NumPy view of managed memory, or an array in mapped memory, counts as a device array.
+  // Such an array could also be meant to go by value.
+  bool takes_host_views = true;
 };
 
 struct InHostMemory : BadValue {

@@ -5,7 +5,8 @@
 namespace coop {
 
 NamedArguments::NamedArguments(Call& call) : call_(call) {
-  // This comes first, since a value that was meant for that parameter may suit no launch.
+  // A parameter with a name such as `block` can only be given by position. Report it as missing
+  // first, since the launch would take its value as its own keyword, with a confusing error.
   if (const size_t needed = call.kernel->positional_count; call.argument_count < needed) {
     refuse(hooks.missing_argument_error, "(On)", call.kernel->signature.get(), needed - 1);
   }

@@ -11,7 +11,8 @@ namespace coop {
 
 enum class Timing : char { none, wall_clock, events };
 
-// An argument's __index__ may launch again, and our frames are too large for Python's own limit.
+// Limits nested launches, as from an argument's __index__. Our stack frames are so large that the
+// stack would overflow before Python's recursion limit is reached.
 class NestingGuard {
  public:
   NestingGuard() : depth_(thread_depth()) {
@@ -33,10 +34,13 @@ class NestingGuard {
 
 struct ArrayStream {
   CUstream handle;  // Null for the legacy stream.
-  bool is_current;  // For an array's library. Or else an array has only made it wait.
+  // True if it is the current stream of an array's library. False if it is the launch's stream, and
+  // an array's producer has only made it wait.
+  bool is_current;
 };
 
-// What a graph asks for its arrays' stream at each launch: a library, or else one of the arrays.
+// At each launch, a graph asks this source for the current stream of its arrays. The source is a
+// library, or else one of the arrays.
 struct StreamSource {
   const Library* library = nullptr;
   int device = 0;
@@ -68,8 +72,8 @@ struct Call {
   PyObject* const* arguments = nullptr;
   size_t argument_count = 0;
   bool prepared = false;
-  bool is_for_one_argument = false;  // Node.set_argument(), which has none of the others.
-  PyObject* grid = nullptr;          // As given. Both are null beside a config.
+  bool is_for_one_argument = false;  // In Node.set_argument(), which packs one argument alone.
+  PyObject* grid = nullptr;          // As given. Both are null with config=.
   PyObject* block = nullptr;
   Timing timing = Timing::none;
   PyObject* stream_object = Py_None;

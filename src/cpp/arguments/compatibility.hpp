@@ -1,4 +1,5 @@
-// What PyCUDA alone would make of a call. A doubtful call that it takes must keep working.
+// Whether PyCUDA without this plugin would refuse a call. A doubtful call that PyCUDA accepts must
+// keep working.
 #pragma once
 
 #include "arguments/call.hpp"

@@ -27,8 +27,8 @@ int release_dropped(void* /*unused*/ = nullptr) {
 
 void drop(PyObject* owner) {
   auto& held = dropped.value.emplace_back(static_cast<Held*>(PyCapsule_GetPointer(owner, nullptr)));
-  // Our background thread leaves it to the program's own, which may be exporting to other
-  // libraries.
+  // Another thread, such as our background thread, leaves the release to the main thread. The
+  // program may be exporting the same buffer to another library, and that export takes no Turn.
   if (held->thread == PyThread_get_thread_ident()) {
     release_dropped();
   } else if (dropped.value.size() == 1) {

@@ -1,5 +1,6 @@
-// JAX counts a buffer's exports with no lock, and without the GIL. If one begins while another
-// begins or ends, the count goes wrong, and JAX later aborts. So these take turns here.
+// JAX counts a buffer's DLPack exports with no lock, and without the GIL. If an export begins while
+// another begins or ends, the count goes wrong, and JAX later aborts. So this file runs our exports
+// and their releases one at a time.
 #pragma once
 
 #include "base/python.hpp"

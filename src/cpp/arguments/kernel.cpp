@@ -8,7 +8,8 @@
 namespace coop {
 namespace {
 
-// The capsule has no name, which would be compared at each launch. Its destructor identifies it.
+// The capsule has no name, since a name would cost a string comparison at each launch. Its
+// destructor identifies it instead.
 Kernel* kernel_in(PyObject* capsule) {
   return static_cast<Kernel*>(PyCapsule_GetPointer(capsule, nullptr));
 }
@@ -31,7 +32,8 @@ void check_query(const char* function, CUresult result, const Kernel& kernel) {
   refuse(hooks.query_error, "(Osi)", kernel.name.get(), function, static_cast<int>(result));
 }
 
-// Unless their count is known, only the driver's error shows the end, and tools report that error.
+// If the number of parameters is not known, only an error from the driver shows where they end.
+// Tools report that error, so `count` avoids it where the number is known.
 void read_parameters(Kernel& kernel, size_t count) {
   if (driver.cuFuncGetParamInfo == nullptr) return;
   for (size_t index = 0; index < count; ++index) {

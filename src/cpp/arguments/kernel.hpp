@@ -23,8 +23,8 @@ struct Format {
 
 boost::local_shared_ptr<const Format> parse_format(PyObject* text);
 
-// What a hook has answered, such as for grid="max", for one context, block size, shared size and
-// set of attributes.
+// A cached answer of a Python hook, such as the size of grid="max". It holds for one context, block
+// size, shared size and set of attributes.
 struct GridLimit {
   using Key = boost::container::static_vector<unsigned, 6 + 4 * max_attributes>;
   PyObject* hook;
@@ -63,7 +63,7 @@ struct Kernel {
   std::vector<std::pair<Ref, size_t>> keywords;  // Each with its parameter's index.
   size_t positional_count = 0;  // As far as the last parameter that has no keyword.
   bool checks_arrays = true;
-  std::optional<GridUse> grid;  // All else here then leaves that parameter out.
+  std::optional<GridUse> grid;  // If set, all other fields here leave out the Grid parameter.
   double barrier_timeout = 30;  // In seconds, or infinite.
 
   // Shared with running calls, since an argument's __index__ may prepare again.

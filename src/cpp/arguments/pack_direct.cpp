@@ -62,7 +62,8 @@ void pack_number(Call& call, size_t index, TypeInfo given, PackedValues& packed)
               append(call, packed, 's', view.size(), 1));
 }
 
-// PyCUDA alone passes a view of managed memory by value, which may be meant unless this is true.
+// PyCUDA alone passes a view of managed memory by value, and a program may rely on that. So a view
+// goes by address only if its parameter has the size of a pointer.
 bool may_be_for_pointer(const Call& call, size_t index) {
   const std::vector<Span>& parameters = call.kernel->parameters;
   return parameters.size() == call.argument_count && parameters[index].size == sizeof(void*);

@@ -29,7 +29,8 @@ struct Slot {
   }
 };
 
-// Beside a P, a 64-bit integer is a number, as in PyCUDA's own kernels: x.fill(array) is a mistake.
+// If the format has a P, then its other 64-bit integer codes take an allocation but no array.
+// PyCUDA's own kernels use them for numbers, and x.fill(array) is a mistake.
 bool takes_address(const Slot& slot, Kind kind) {
   return may_be_pointer(slot.value.code) &&
          (slot.value.code == 'P' || !slot.format_has_p || kind == Kind::allocation);
@@ -202,7 +203,8 @@ bool is_infinite_float(const char* bytes) {
   return std::isinf(number);
 }
 
-// PyCUDA's formats overflow, drop an imaginary part, and take the truth of anything.
+// Whether packing may have changed the value. PyCUDA's formats let a float overflow to infinity,
+// drop an imaginary part, and convert any object to a bool.
 bool may_have_changed(const Slot& slot) {
   PyObject* object = slot.object();
   const char code = slot.value.code;

@@ -9,7 +9,8 @@
 namespace coop {
 namespace {
 
-// Says whether spans meet those of a sorted list. Ask in order of offset, and it is linear.
+// Tells whether a span overlaps any item of a sorted list. Ask in order of offset, so that all
+// questions together take linear time.
 template <class Item>
 class Sweep {
  public:
@@ -36,8 +37,9 @@ std::optional<size_t> first_unreached(const Kernel& kernel, const PackedValues& 
   return std::nullopt;
 }
 
-// Tail padding is shorter than the alignment. That divides the size, and up to 16 the offset too:
-// larger alignments count from the start of a constant bank, where the parameters do not start.
+// Tail padding is shorter than the parameter's alignment, which the driver does not tell. The
+// alignment divides the size, and an alignment of up to 16 divides the offset too. Larger
+// alignments count from the start of a constant bank, where the parameters do not start.
 bool lacks_only_tail_padding(const Value& value, const Span& parameter) {
   constexpr unsigned largest_alignment = 256;
   const unsigned either = parameter.offset % 16 | parameter.size | largest_alignment;
@@ -50,7 +52,8 @@ bool may_resize(const Value& value, const Span& parameter) {
          lacks_only_tail_padding(value, parameter);
 }
 
-// As many values as parameters, but not one for each: "ffq" for a float2 and two ints.
+// Whether the values fill the parameters as one run of bytes, though there are as many values as
+// parameters. An example is "ffq" for a float2 and two ints.
 bool values_span_parameters(const Kernel& kernel, const PackedValues& packed) {
   if (packed.bytes.size() != kernel.parameter_bytes) return false;
   bool same_offsets = true;
@@ -97,7 +100,8 @@ void resize_integer(const Call& call, const PackedValues& packed, size_t index, 
   store_integer(target, std::min<size_t>(size, value.size), number);
 }
 
-// A host array for what may be a pointer. Only 5 to 7 bytes would be a record's natural size.
+// Whether a host array was given for an 8-byte parameter, which may be a pointer. An array of 5 to
+// 8 bytes passes, since it may be a struct by value, with or without its tail padding.
 bool looks_like_forgotten_copy(const Call& call, size_t index, const Value& value) {
   return !call.prepared && call.kernel->parameters[index].size == sizeof(void*) &&
          (value.size <= 4 || value.size > sizeof(void*)) &&

@@ -12,7 +12,8 @@
 
 namespace coop {
 
-// All that the judge looks at, but for the bounds in a plan.
+// The key under which a plan is cached. It holds all that the judge looks at, except for what the
+// plan's own bounds check, such as an integer's range or an address's alignment.
 struct ValueKind {
   PyTypeObject* type = nullptr;
   PyObject* dtype = nullptr;
@@ -59,7 +60,8 @@ struct Place {
 
   // Shared with running calls, since a value's own methods may launch again.
   std::vector<boost::local_shared_ptr<const Plan>> plans;
-  // These two repeat the plans for a Python int and a Python float, to save looking for them.
+  // These two copy the bounds of the plans for floats and integers, so that store_usual_number()
+  // need not search `plans`.
   double float_limit = 0;
   Range integers{1, 0};
   std::vector<Place> parts;  // Set once, by the first plan that has them.

@@ -9,7 +9,7 @@ namespace {
   const Ref array = optional_attribute(handler, COOP_NAME("array"));
   if (detail != Detail::address && array && type_info(array.get()).kind == Kind::host_array) {
     read_numpy_details(array.get(), view);
-    if (view.axes != nullptr && view.bytes == 0) return;  // PyCUDA cannot allocate nothing.
+    if (view.axes != nullptr && view.bytes == 0) return;  // PyCUDA cannot allocate 0 bytes.
     if (view.axes != nullptr && !view.is_contiguous && !view.is_in_fortran_order) {
       throw BadValue{hooks.ArgumentError,
                      text("got %S() of an array with gaps, which PyCUDA cannot copy. Pass a "
@@ -41,7 +41,8 @@ void note_stream(Call& call, CUstream stream, bool is_current) {
   }
 }
 
-// A capture cannot wait for a stream outside it.
+// The stream that a DLPack producer is to make wait. There is none during a capture, which cannot
+// wait for a stream outside it.
 [[gnu::noinline]] std::optional<CUstream> stream_for_producer(const Call& call) {
   const bool is_captured = !is_legacy(call.stream) && capture_state(call.stream).id != 0;
   return call.recording || is_captured ? std::nullopt : std::optional(call.stream);

@@ -6,9 +6,10 @@
 
 namespace coop {
 
-// Reads it, and tells the call of its stream and its owner. Returns false if `object` is no array
-// that a kernel can reach, and throws BadValue. A view of managed or mapped memory could also go by
-// value, so it counts only `for_pointer`.
+// Reads `object` into `view`, and notes its stream and its owner in `call`. Returns false if
+// `object` is no array that a kernel can reach, and throws BadValue if it cannot be read. A view of
+// managed or mapped memory could also go by value, so it counts as an array only if `for_pointer`
+// is true.
 bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, bool for_pointer,
                    ArrayView& view);
 

@@ -83,7 +83,7 @@ bool may_be_negated(const DLTensor& tensor, const ArrayView& view) {
   return !view.is_contiguous || (view.address & (tensor.dtype.bits / 8U)) != 0;
 }
 
-// The fastest entry of the table is optional.
+// For an exchange API that lacks dltensor_from_py_object_no_sync, which is faster but optional.
 [[gnu::noinline]] DLTensor export_managed(PyObject* array, const DLPackExchangeAPI& exchange,
                                           ArrayView& view) {
   DLManagedTensorVersioned* managed = nullptr;
@@ -134,7 +134,8 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   view.has_pending_view = is_conjugate || says_yes(library.is_negative, tensor);
 }
 
-// JAX takes stream=-1 for a handle, has no current stream, and has no interface for bfloat16.
+// JAX needs its own reader: its __dlpack__ mistakes stream=-1 for a stream's handle, it has no
+// current stream, and its bfloat16 arrays have no __cuda_array_interface__.
 [[gnu::noinline]] void read_jax(PyObject* array, const Reading& reading, ArrayView& view) {
   const Ref ready(PyObject_CallMethod(array, "block_until_ready", nullptr));
   // The capsule keeps the buffer even if the array is deleted or donated.
@@ -144,7 +145,7 @@ void read_exchanged(PyObject* array, const Library& library, const Reading& read
   view.is_read_only = true;
   const DLTensor& tensor = tensor_in(exported.capsule, view);
   check_device(array, tensor.device.device_type);
-  // Its size decides how long it may be held.
+  // Always read the array's size, which decides how long its buffer may be held.
   read_tensor(tensor, {Detail::checks, reading.stream, reading.known_stream}, view);
 }
 

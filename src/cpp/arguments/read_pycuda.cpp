@@ -7,7 +7,7 @@
 namespace coop {
 namespace {
 
-// False for all that is unusual, too.
+// A quick test for C order. It also returns false for anything but plain tuples of ints.
 bool is_plainly_contiguous(PyObject* shape, PyObject* strides, PyObject* itemsize) {
   if (!PyTuple_CheckExact(shape) || !PyTuple_CheckExact(strides) || !PyLong_CheckExact(itemsize) ||
       PyTuple_GET_SIZE(shape) != PyTuple_GET_SIZE(strides)) {

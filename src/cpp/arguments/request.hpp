@@ -36,7 +36,8 @@ struct Request {
 
 inline bool is_given(const PyObject* value) { return value != nullptr && value != Py_None; }
 
-// A tuple: a capsule with the Request, and what that borrows, where the collector can see it.
+// Returns a tuple of a capsule with the Request, and the objects that the Request borrows. They are
+// in the tuple so that the garbage collector can see them.
 Ref make_request(PyObject* grid, PyObject* block, PyObject* shared, PyObject* attributes,
                  PyObject* work, PyObject* batch);
 const Request& request_in(PyObject* stored);

@@ -159,7 +159,7 @@ PyObject* item_of(PyObject* items, size_t index, const Place& part) {
   return true;
 }
 
-// A subclass of ndarray may give itself as its own item.
+// The depth is limited, since a subclass of ndarray may return itself as its own item.
 [[gnu::noinline]] void store_simplified(const Target& target, const Plan& plan, PyObject* value) {
   if (target.simplified == most_simplifications) {
     throw BadValue{hooks.ArgumentError,
@@ -235,7 +235,7 @@ bool store_array(const Target& target, PyObject* value, TypeInfo type) {
   Call& call = target.call;
   const bool is_checked = target.checks_arrays();
   const bool is_pointer = target.place.role == Role::pointer || target.place.role == Role::view;
-  // In a template, only the judge may find that a parameter is a view.
+  // In a template, a parameter may turn out to be a view only once the judge has been asked.
   const bool may_be_view = target.place.role != Role::pointer;
   const Detail detail = may_be_view  ? Detail::extent
                         : is_checked ? Detail::checks
@@ -249,7 +249,7 @@ bool store_array(const Target& target, PyObject* value, TypeInfo type) {
       (is_foreign(type.kind) || type.kind == Kind::other)) {
     read_argument(call, value, type, Detail::checks, is_pointer, array);
   }
-  // The dict that it came from may change.
+  // Keep the array alive, since the dict or list that held it may change, or it may be a temporary.
   if (target.whole != nullptr || target.simplified != 0) append_to(call.owners, value);
   store_given(
       target,

@@ -55,7 +55,8 @@ void store_span(const ViewPlan& plan, const ArrayView& array, char* bytes) {
   }
 }
 
-// The numbers of one vector or struct may have the last axis to themselves.
+// If the view's element is a vector or a struct, the array may have one more axis, the last, for
+// that element's components.
 void check_rank(const ViewPlan& plan, const Axes& axes) {
   const size_t rank = plan.axes.size();
   if (axes.itemsize == plan.element_size) {

@@ -20,7 +20,7 @@ unsigned long exiting_thread = 0;  // Once set, no other thread releases anythin
 
 std::atomic<bool> is_exiting = false;  // For threads without the GIL.
 
-// Those under way. A finalizer may give up the GIL in the middle of one.
+// A release that is under way. A finalizer may give up the GIL in the middle of one.
 struct Release {
   unsigned long thread;
   const OwningContext* context;
@@ -38,7 +38,8 @@ void wait_for_other_threads() {
   }
 }
 
-// Null if it fails. A collection could start here, and would free memory with no context pushed.
+// Returns null if the call fails. The garbage collector is off during the call, since a collection
+// here would free memory with no context pushed.
 Ref call_method(PyObject* object, const char* name) {
   const bool was_collecting = PyGC_Disable() != 0;
   PyObject* result = PyObject_CallMethod(object, name, nullptr);
@@ -64,7 +65,7 @@ void release(Deferred entry) {
   }
   const OwningContext context = entry.context;
   releases.value.push_back({PyThread_get_thread_ident(), &context});
-  // PyCUDA frees an object in another thread only if that has pushed the object's context.
+  // PyCUDA frees an object in another thread only if that thread has pushed the object's context.
   const bool pushed = context.is_usable() && !is_current_for_pycuda(context) &&
                       call_method(context.object(), "push");
   {
@@ -129,7 +130,8 @@ PyObject* release_in_background(PyObject* /*self*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-// The objects of graphs that have gone. Python's own queue of pending calls is too short for them.
+// The objects of destroyed graphs wait here for the main thread. One pending call for each would
+// not do, since Python's queue of pending calls is too short.
 std::mutex orphans_lock;
 NeverDestroyed<std::vector<PyObject*>> orphans;
 

@@ -22,17 +22,19 @@ namespace coop {
 
 struct Deferred {
   OwningContext context;
-  std::unique_ptr<Ref> objects;  // A Ref alone cannot be moved, and this must be the last one.
+  // A Ref cannot be moved, and a copy would leave a second owner, so the Ref is behind a pointer.
+  std::unique_ptr<Ref> objects;
   std::shared_ptr<OwnedExecutable> executable{};
   std::shared_ptr<OwnedStream> stream{};  // The event's, if it is one of ours.
   std::shared_ptr<OwnedEvent> event{};    // Null if the GPU uses none of this.
   std::optional<CUstream> recorded_in{};  // The event's stream.
   // The threads whose wait() is to include the launches of this dropped graph.
   std::vector<ThreadNumber> waiting_threads{};
-  // Later launches in the stream of this ID may add to `objects`, and record the event again.
+  // Later launches in the stream of this ID may add up to `spare_bytes` of arrays to `objects`, and
+  // record the event again.
   unsigned long long stream_id = 0;
   int64_t spare_bytes = 0;
-  // The release would wait for the device, so it is put off while this is true.
+  // If set, the release would wait for the device, and is put off while this returns true.
   bool (*would_wait)(CUcontext) = nullptr;
 };
 
@@ -51,13 +53,14 @@ Deferred* newest_deferred(CUcontext context, CUstream stream);
 // Releases `objects` in the main thread, once `graph` and its executables have gone.
 void release_with_graph(CUgraph graph, const Ref& objects);
 
-// For when memory has run out.
+// Releases now every entry that the GPU no longer uses. Call it when memory has run out.
 void release_unused();
 
 // Waits for what `context` still runs, since nothing of it can be freed afterwards.
 void release_before_detach(CUcontext context);
 
-// For exit: a thread that the interpreter ends with a context pushed would make PyCUDA abort.
+// Call this at exit. From then on, no other thread releases anything: if the interpreter ended a
+// thread that has a context pushed, PyCUDA would abort.
 void stop_releasing();
 bool has_stopped_releasing();
 

@@ -61,7 +61,7 @@ Workspace& spare_or_new(Pool& pool, const WorkspaceSize& size, const LaunchQueue
   const StreamIdentity identity = identify(stream);
   // Streams come and go in a program that never calls wait().
   retire_ended_queues(*identity.pool, nullptr);
-  // The Python code above may have launched too.
+  // The calls above can run Python code, which may have launched and so made this queue.
   if (const auto found = launch_queues().find(key); found != launch_queues().end()) {
     return found->second;
   }
@@ -91,7 +91,7 @@ Workspace& LaunchQueue::workspace_for_kernel(CUstream in, const WorkspaceSize& s
   if (overlapping.size() == most_overlapping) may_overlap = false;
   if (!may_overlap) overlapping.clear();
   const auto suits = [&](const Workspace* each) {
-    // The launches of one that needs zeroing may still be ending.
+    // A workspace that needs zeroing is skipped, since its stopped launches may still be running.
     return each->size.holds(size) && !each->needs_zeroing() &&
            std::count(overlapping.begin(), overlapping.end(), each) == 0;
   };
@@ -111,17 +111,18 @@ Workspace& LaunchQueue::workspace_for_kernel(CUstream in, const WorkspaceSize& s
 }
 
 void LaunchQueue::add_graph_workspace(CUstream in, CUgraphExec graph, Workspace& workspace) {
-  // A queue that has ended would otherwise shield this launch from a stop, or be told of it.
+  // Retire the other users that have ended. Another thread's queue would otherwise keep Ctrl-C from
+  // stopping this launch, or be told of a stop that concerns only this launch.
   if (workspace.users.size() > workspaces.count(&workspace)) {
     retire_ended_queues(*stream.pool, this);
   }
   if (workspace.needs_zeroing()) {
-    // Zeroing erases what tells whether the stop has cut the earlier launches short.
+    // Zeroing clears has_ended_early, so first note which earlier launches the stop may cut short.
     for (Workspace::User& user : workspace.users) {
       collect_stop(
           user, workspace.is_spoiled && (!user.queue->has_ended() || workspace.has_ended_early()));
     }
-    COOP_CHECKED(cuGraphUpload, graph, in);  // It waits for the earlier launches.
+    COOP_CHECKED(cuGraphUpload, graph, in);  // Orders `in` behind the graph's earlier launches.
     workspace.zero(in);
   }
   attach(*this, workspace);

@@ -30,12 +30,12 @@ struct StreamIdentity {
 StreamIdentity identify(CUstream stream);
 
 struct LaunchQueue {
-  // The id of the stream and 0, or for a default stream its kind and the id of the context. Then
-  // the thread.
+  // The key is (stream id, 0, thread). For a default stream it is (kind, context id, thread), where
+  // the kind is 0 for the legacy stream and 1 for the per-thread stream.
   using Key = std::tuple<unsigned long long, unsigned long long, ThreadNumber>;
 
-  // For a kernel, ready for its launch. If that may overlap the one before it, and too many
-  // already do, `may_overlap` is cleared.
+  // Returns a workspace that is ready for a kernel's launch. `may_overlap` says whether the kernel
+  // may overlap the one before it, and is cleared if too many kernels already overlap.
   Workspace& workspace_for_kernel(CUstream in, const WorkspaceSize& size, bool& may_overlap);
   // Readies a workspace of `graph` for its launch.
   void add_graph_workspace(CUstream in, CUgraphExec graph, Workspace& workspace);
@@ -45,7 +45,8 @@ struct LaunchQueue {
   // Its context must be alive.
   bool has_ended();
   Workspace::User& use_of(Workspace& workspace);
-  // Once it has ended, this sets `has_untold_stop` from its workspaces.
+  // Call this once the queue has ended. It sets `has_untold_stop` if a launch was cut short, and
+  // the thread has not been told.
   void collect_stops();
   // This may destroy the queue.
   void retire_if_done();
@@ -64,13 +65,15 @@ struct LaunchQueue {
 
   std::unordered_set<Workspace*> workspaces;
   std::vector<Workspace*> kernel_workspaces;  // Those that are no graph's.
-  std::vector<Workspace*> overlapping;        // Of the kernels since the last that ran in order.
+  // The workspaces of the latest kernels, which may be running at the same time.
+  std::vector<Workspace*> overlapping;
 };
 
 // Some may be of contexts that have been destroyed.
 std::map<LaunchQueue::Key, LaunchQueue>& launch_queues();
 
-// This thread's. It may run Python code, so ask for it before choosing a workspace.
+// This thread's queue for `stream`. The call may run Python code, so make it before choosing a
+// workspace.
 LaunchQueue& queue_for(CUstream stream);
 
 // Whether a launch that can be stopped has yet to end in `context`, which must be alive.

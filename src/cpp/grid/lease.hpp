@@ -5,7 +5,7 @@
 
 namespace coop {
 
-// A capsule, whose workspace nothing else gets until it is dropped. It may need zeroing.
+// Returns a capsule that reserves a workspace until it is dropped. The workspace may need zeroing.
 Ref lease_workspace(CUstream stream, const WorkspaceSize& size);
 Workspace& leased_workspace(PyObject* lease);
 

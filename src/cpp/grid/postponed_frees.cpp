@@ -60,7 +60,7 @@ Ref current_pycuda_context() {
 void postpone_free(PyObject* dying) {
   if (launch_queues().empty() || is_freeing || has_stopped_releasing()) return;
   const Ref context = current_pycuda_context();
-  // The thread that frees it later pushes this context, which would not do for another's object.
+  // The thread that frees the object later pushes this context, so the object must belong to it.
   if (context.get() == Py_None || !belongs_to(dying, context.get())) return;
   const OwningContext owner(context.get());
   if (!runs_stoppable_work(owner.handle())) return;

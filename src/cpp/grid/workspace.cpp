@@ -15,15 +15,16 @@ constexpr size_t pinned_bytes_at_once = 1 << 16;
 NeverDestroyed<std::map<unsigned long long, Pool>> pools;
 NeverDestroyed<std::unordered_map<CUdeviceptr, Workspace*>> workspaces_by_address;
 
-// So that few sizes occur, and a workspace serves many kernels.
+// Rounds up to a power of two, so that few sizes occur and a workspace serves many kernels.
 size_t rounded(size_t bytes, size_t least = 256) {
   size_t size = least;
   while (size < bytes) size *= 2;
   return size;
 }
 
-// The memory is ours, and only registered with the context. That of cuMemHostAlloc() would be
-// unmapped with its context, under the thread that asks for stops.
+// The memory comes from mmap(), and is only registered with the context. Memory from
+// cuMemHostAlloc() would be unmapped with its context, while another thread may be writing a stop
+// request to it.
 void pin_more_memory(Pool& pool) {
   void* memory = mmap(nullptr, pinned_bytes_at_once, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -43,7 +44,7 @@ void Workspace::zero(CUstream in) {
     host().is_stopping = 0;
     host().has_ended_early = 0;
   } else {
-    // Their launches may have yet to see the request.
+    // The users' launches may not have seen the stop request yet, so clear it in stream order.
     const CUdeviceptr flags =
         to_handle(host_on_device) + offsetof(device::host_control, is_stopping);
     COOP_CHECKED(cuMemsetD8Async, flags, 0, 2 * sizeof(unsigned), in);

@@ -20,10 +20,11 @@ namespace coop {
 
 namespace device = pycuda_coop::detail;
 
-// More than any device holds.
+// More blocks than can be resident on any device.
 constexpr unsigned most_blocks = 1 << 15;
 
-// The kernel's number, for the one that sets the condition of a while_.
+// Stands for a kernel's number where there is no Grid kernel, as for the kernel that sets the
+// condition of a while_.
 constexpr unsigned no_grid_kernel = ~0U;
 
 // In bytes, and in the order of these parts in memory.
@@ -33,8 +34,9 @@ struct WorkspaceSize {
   size_t neighbour_counters;
   size_t values;
   size_t problems;  // Each has a grid_control and these parts.
-  // Such a kernel must not follow one whose sync_with() may have ended on a stop, and so may have
-  // left its counters unequal.
+  // True for a kernel that has other kinds of barrier, and so cannot stop in sync_with(). It must
+  // not get the workspace of a kernel that can, since such a stop leaves the neighbour counters
+  // unequal.
   bool sync_with_ignores_stop;
 
   bool holds(const WorkspaceSize& other) const {
@@ -63,10 +65,11 @@ struct Pool;
 struct LaunchQueue;
 
 struct Workspace {
-  // A queue with a launch that uses this workspace. Only that of a graph can have several.
+  // A queue with a launch that uses this workspace. Only a graph's workspace can have several
+  // users.
   struct User {
     LaunchQueue* queue;
-    bool knows_of_stop;  // Its thread has got an error for that launch.
+    bool knows_of_stop;  // The queue's thread has already got an error for that launch's stop.
   };
 
   Pool* pool = nullptr;
@@ -89,7 +92,7 @@ struct Workspace {
   bool needs_zeroing() const {
     return is_spoiled || host().is_stopping != 0 || host().failures != failures_at_zeroing;
   }
-  // If it has users, the caller orders `in` behind their launches.
+  // If the workspace has users, the caller must first make the stream `in` wait for their launches.
   void zero(CUstream in);
   // Fills in what points to this workspace, for one more launch.
   void supply(device::grid_arguments& grid);

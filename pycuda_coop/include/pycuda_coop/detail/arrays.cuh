@@ -7,9 +7,9 @@
 namespace pycuda_coop {
 namespace detail {
 
-// Each block writes a row. Behind a barrier a warp combines each column, and behind a second every
-// block reads the results. Each of the two areas is thus written again only behind a barrier that
-// follows its reads.
+// Each block writes its array to its own row. After one grid barrier, a warp combines each column
+// into `results`. After a second, every block reads `results`. So a barrier always lies between the
+// reads of `rows` or `results` and the next writes to them.
 template <class T, class Op>
 __device__ __forceinline__ void reduce_block_arrays(const grid_arguments& grid, T* values,
                                                     long long count, Op& op, barrier_call call) {
@@ -18,7 +18,8 @@ __device__ __forceinline__ void reduce_block_arrays(const grid_arguments& grid, 
   T* const results = in_global<T>(of_own_problem(grid, grid.values) + 2 * grid.half_bytes);
   T* const rows = in_global<T>(reinterpret_cast<char*>(results) + row_bytes);
   const any_block block{not_hoisted(rank_in_block())};
-  // The threads of a block must also agree on the array. Blocks need not.
+  // The array's address is part of the call, so all threads of a block must pass the same array.
+  // Different blocks may pass different addresses.
   begin_call(grid, call, 2 * static_cast<unsigned>(reinterpret_cast<size_t>(values)));
   if (__builtin_expect(count > 0 && !__isShared(values), false)) {
     report_faulty_block(grid, call, block_fault::array_not_shared, 0);

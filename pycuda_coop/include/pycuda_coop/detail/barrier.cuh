@@ -1,11 +1,11 @@
 // Private to grid.cuh: the barrier of the whole grid.
 //
-// Why it orders memory, in the terms of the PTX memory model: a block's barrier synchronizes each
-// of its threads with the one that arrives for it. That arrives with a release, and waits with an
-// acquire. All writes to the word are atomic read-modify-writes, so the value that the acquire
-// reads is observed from every earlier arrival, and each of those synchronizes with it. A second
-// barrier of the block passes this on. Causality order is transitive, so all that any thread wrote
-// before the barrier precedes all that any thread does after it.
+// Why the barrier orders memory, in the terms of the PTX memory model: a block barrier synchronizes
+// all threads of a block with the thread that arrives for the block. That thread arrives with a
+// release, and waits with an acquire. All writes to the barrier word are atomic read-modify-writes,
+// so the acquire observes every earlier arrival, and synchronizes with each. A second block barrier
+// passes this order on to the other threads. Causality order is transitive, so all that any thread
+// wrote before the barrier precedes all that any thread does after it.
 //
 // Why it completes only if all blocks have made the same call: each block adds its call's signature
 // to the upper half of the word, and block 0 subtracts its own once for each of the others. Equal
@@ -17,8 +17,9 @@
 namespace pycuda_coop {
 namespace detail {
 
-// The word before any block arrives at this block's next barrier, without the flags. The block's
-// first thread changes it during a barrier: other warps must read it before they enter.
+// The value that the barrier word has before any block arrives at this block's next barrier,
+// without the flags. The block's first thread updates this copy during a barrier, so other warps
+// must read it before they enter the barrier.
 __device__ __forceinline__ barrier_word& known_word() {
   __shared__ barrier_word word;
   return word;
@@ -26,31 +27,34 @@ __device__ __forceinline__ barrier_word& known_word() {
 
 __device__ __forceinline__ unsigned phase_of(unsigned word) { return word / phase_bit % 2; }
 
-// What `count` blocks from `first` on add to the lower half. All blocks together add one phase.
+// What `count` blocks from `first` on add to the lower half of the barrier word. Block 0's share is
+// chosen so that the arrivals of all blocks add up to phase_bit, which flips the phase.
 __device__ __forceinline__ unsigned arrival_of(const grid_arguments& grid, unsigned first,
                                                unsigned count) {
   return first == 0 ? phase_bit - (grid.blocks - count) * one_arrival : count * one_arrival;
 }
-constexpr unsigned no_arrival = 1;  // Of every thread but a block's first.
+constexpr unsigned no_arrival = 1;  // grid.arrival in all threads but a block's first.
 
 __device__ __forceinline__ unsigned stop_flag(unsigned word) {
   return stop_at_even << phase_of(word);
 }
 
-// The signatures of blocks that have arrived hide the upper half of the number. So block 0 keeps a
-// copy of the word that is at most this many barriers old, which is half of what the lower half
-// can count.
+// While blocks arrive, their signatures obscure the bits of the barrier's number that lie in the
+// word's upper half. So block 0 saves the word in `recent_barrier` once in this many barriers,
+// which is half of what the lower half can count. load_known_word() rebuilds the number from that
+// copy.
 constexpr unsigned barriers_per_copy = (1u << 31) / phase_bit;
 
-// The number cannot change before this block arrives.
+// The barrier's number cannot change during these loads, since this block has not arrived yet.
 __device__ __forceinline__ barrier_word load_known_word(const grid_arguments& grid) {
   const barrier_word recent = load_relaxed(&control_of(grid)->recent_barrier);
   const unsigned lower = load_relaxed(&control_of(grid)->barrier) & ~(phase_bit - 1);
   return recent + (lower - unsigned(recent));
 }
 
-// Call it before each barrier of the grid. What it keeps in a register would otherwise be computed
-// between the block's barrier and its arrival, while the whole grid waits.
+// Call this before each grid barrier. The first call computes grid.arrival, which then stays in a
+// register. Otherwise it would be computed between the block barrier and the block's arrival, while
+// the whole grid waits.
 __device__ __forceinline__ void prepare_barrier(const grid_arguments& grid) {
   if (__builtin_expect(grid.arrival != 0, true) || grid.blocks == 1) return;
   grid.arrival = no_arrival;
@@ -64,8 +68,9 @@ __device__ __forceinline__ void prepare_barrier(const grid_arguments& grid) {
   }
 }
 
-// Once a block has arrived at the next barrier, the upper half has changed again. But that block
-// has seen this barrier complete.
+// The barrier is complete if the phase has flipped and the signatures have cancelled. If a block
+// has already arrived at the next barrier, its signature has changed the upper half again. But that
+// block has seen this barrier complete, so the upper half needs no check then.
 __device__ __forceinline__ bool is_complete(barrier_word now, barrier_word expected) {
   const unsigned lower = unsigned(now) - unsigned(expected);
   return lower < phase_bit && (lower >= one_arrival || now >> 32 == expected >> 32);
@@ -74,7 +79,8 @@ __device__ __forceinline__ bool is_complete(barrier_word now, barrier_word expec
 // `arrival` comes from arrival_of(). Returns the lower half of the word as it was.
 __device__ __forceinline__ unsigned arrive(const grid_arguments& grid, unsigned arrival,
                                            barrier_call call) {
-  // As a signed number, the count in block 0's arrival is minus that of all other blocks.
+  // The signature is added once for each block that arrives here. If block 0 is among them, the
+  // 16-bit count reads as minus the number of the remaining blocks, so equal signatures cancel.
   const int blocks = static_cast<short>(not_hoisted(arrival) / one_arrival);
   const barrier_word amount = barrier_word{blocks * call.signature} << 32 | arrival;
   barrier_word before;
@@ -85,22 +91,22 @@ __device__ __forceinline__ unsigned arrive(const grid_arguments& grid, unsigned 
   return before;
 }
 
-// `before` is the lower half of the word as this block's arrival found it, or else 0.
+// `before` is what arrive() has returned, or 0 if another block arrives for this block's group.
 __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned before,
                                          barrier_call call) {
   const barrier_word known = known_word();
   const barrier_word expected = known + phase_bit;
   stop_check stop;
   if (grid.arrival != one_arrival) {
-    // Block 0 loads it now and uses it last, so that the barrier's own wait hides it.
+    // Block 0 loads the stop state now and uses it after the wait, which hides the load's latency.
     stop = stop_check(grid);
     if (__builtin_expect(unsigned(known) / phase_bit % barriers_per_copy == 0, false)) {
       *static_cast<volatile barrier_word*>(&control_of(grid)->recent_barrier) = known;
     }
   }
   known_word() = expected;
-  // This also holds the polls back until the arrival is done. Earlier ones would delay the arrivals
-  // that are queued for the same word.
+  // Testing `before` also delays the polls until this block's atomic add has returned. Earlier
+  // polls would delay the arrivals that are queued for the same word.
   if (__builtin_expect(before & aborted, false)) return outcome::ended;
   wait_clock clock;
   barrier_timer timer(clock);
@@ -122,7 +128,8 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
   }
   if (now & (aborted | stop_flag(now ^ phase_bit))) return outcome::ended;
   timer.succeed(grid);
-  // For the next barrier: a block that is still leaving this one does not look at that flag.
+  // This sets the stop flag of the next barrier. Each phase has its own flag, so a block that is
+  // still leaving this barrier does not see it as a stop.
   if (stop.is_requested(grid)) atomicOr(&control_of(grid)->barrier, stop_flag(now));
   return outcome::passed;
 }

@@ -57,7 +57,7 @@ __device__ __forceinline__ unsigned long long load_acquire(const unsigned long l
   return value;
 }
 
-// It both releases and acquires. Returns the value as it was.
+// An atomic add that both releases and acquires. Returns the counter's old value.
 __device__ __forceinline__ long long add_in_order(void* counter, long long amount) {
   long long before;
 #if __CUDA_ARCH__ >= 700
@@ -73,7 +73,7 @@ __device__ __forceinline__ long long add_in_order(void* counter, long long amoun
   return before;
 }
 
-// It wraps every 4 seconds.
+// The low 32 bits of the global timer, which wrap every 4 seconds.
 __device__ __forceinline__ unsigned nanoseconds() {
   unsigned now;
   asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));

@@ -13,8 +13,8 @@
 
 #include "failure.cuh"
 
-// The launcher finds these unused names in the PTX, and sizes the workspace by them. A fatbin's PTX
-// has no comments.
+// Declares an unused register, whose name the launcher finds in the PTX and sizes the workspace by.
+// A PTX comment would not do, since a fatbin's PTX has no comments.
 #define PYCUDA_COOP_NEEDS(what, bytes) \
   asm volatile("{ .reg .pred pycuda_coop_needs_" what "_%0; }" ::"n"(bytes))
 
@@ -54,8 +54,9 @@ __device__ __noinline__ unsigned vote_in_split_warp(bool own) {
   return vote_at_barrier<kind>(own);
 }
 
-// The parts of a split warp must meet at one instruction. At two, ptxas may give the result two
-// registers, and the GPU writes only one of them.
+// The parts of a diverged warp must meet at the same barrier instruction, so they call one function
+// that is not inlined. With two instructions, ptxas may give the result two registers, and the GPU
+// writes only one of them.
 template <vote kind>
 __device__ __forceinline__ unsigned sync_block_and_vote(bool own) {
   if (__builtin_expect(__activemask() == whole_warp::mask, true)) return vote_at_barrier<kind>(own);
@@ -73,7 +74,8 @@ __device__ __forceinline__ bool sync_block_any(bool own) {
 // The first barrier of each collective but sync(). Returns whether this thread's call has won.
 // `extra` is what must be the same in this block, beyond the call's signature.
 __device__ __forceinline__ bool announce_call(barrier_call call, unsigned extra = 0) {
-  // All threads store, and one wins. The next store follows another barrier of the block.
+  // All threads store their signature, and one store wins. The next call cannot overwrite it before
+  // all threads have read it, since another block barrier lies in between.
   __shared__ volatile unsigned announced;
   announced = call.signature + extra;
   const unsigned threads_in_sync = sync_block_count(false);
@@ -93,7 +95,8 @@ __device__ __forceinline__ void begin_call(const grid_arguments& grid, barrier_c
   exit_unless(announce_call(call, extra), grid, call);
 }
 
-// Each barrier of the grid lies between these two. For sync(), this is the first barrier.
+// Each grid barrier lies between enter_barrier() and leave_barrier(), which are block barriers.
+// sync() announces no call, so enter_barrier() is its first barrier.
 __device__ __forceinline__ void enter_barrier(const grid_arguments& grid, barrier_call call) {
   PYCUDA_COOP_NEEDS("barriers", 1);
   const unsigned missing = threads_in_block() - sync_block_count(true);

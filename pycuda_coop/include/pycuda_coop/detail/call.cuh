@@ -6,7 +6,8 @@
 namespace pycuda_coop {
 namespace detail {
 
-// The default of each method's last parameter. An argument of the caller's cannot be taken for it.
+// The type of the last parameter of Grid's methods, which defaults to the caller's line. It is a
+// class so that a surplus argument fails to compile, and is not taken for a line number.
 class caller_line {
  public:
   static __host__ __device__ constexpr caller_line at(unsigned number) { return {number, 0}; }
@@ -39,7 +40,8 @@ template <collective kind, class T = char>
 __device__ __forceinline__ barrier_call call_of(caller_line line, unsigned count = 0) {
   constexpr unsigned hash = hash_of<kind, T>();
   constexpr unsigned hash_bits = (1u << collective_shift) - 2;
-  // Scrambled, or a count that is one too high would cancel one that is one too low.
+  // The barrier adds up the blocks' signatures. Without this scrambling, one block's count that is
+  // too high by one would cancel another's that is too low by one.
   count *= 0x9e3779b1;
   count ^= count >> 15;
   return {unsigned(kind) << collective_shift | ((hash + 2 * count) & hash_bits), line.number};

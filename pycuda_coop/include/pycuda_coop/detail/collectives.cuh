@@ -1,18 +1,19 @@
 // Private: reductions and scans, over any barrier of a grid.
 //
-// A block writes its total before it arrives, and reads the others' after the barrier, which orders
-// the two. Barriers use the two halves of the slots in turn. A block can write a half again only
-// behind the next barrier, to which every reader comes after it has read. Reductions of numbers on
-// most grids take the faster way of tagged_totals.cuh.
+// A block writes its total to a slot before it arrives, and reads the other blocks' totals after
+// the barrier, which orders the writes before the reads. Successive barriers use the two halves of
+// the slots in turn. So a half is written again only after the next barrier, at which every reader
+// arrives after it has read. On most grids, reductions of numbers take the faster way of
+// tagged_totals.cuh.
 //
 // A Barrier is one call's grid_barrier or groups_barrier. It has the workspace, and these steps:
-// 1. begin(), before any shuffle. All threads call it, and each of the steps but the third.
+// 1. begin(), before any shuffle. All threads take this step, and all others except step 3.
 // 2. check_stop(), where the grid may have one block, and enter(), a barrier of the block.
 // 3. meet_by_thread(), in the block's first thread, and then
 // 4. meet_by_block(). One of these two is the barrier of the grid, and the other does nothing.
 // 5. leave(), a barrier of the block.
-// meet_during() is steps 3 to 5, with work for all warps but the first. A grid of one block skips
-// steps 3 and 4.
+// meet_during() is steps 3 to 5, with work for all warps but the first. With a grid_barrier, a
+// grid of one block skips steps 3 and 4.
 #pragma once
 
 #include <type_traits>
@@ -22,7 +23,8 @@
 namespace pycuda_coop {
 namespace detail {
 
-// One value for each warp, and the total. Calls share them by type.
+// Shared memory for one value of each warp, and the block's total. All calls with the same T use
+// the same array.
 template <class T>
 __device__ __forceinline__ auto& block_values() {
   __shared__ storage<T, warp_size + 1> values;
@@ -38,7 +40,7 @@ __device__ __forceinline__ T with_block_for(Use use) {
   }
 }
 
-// Lane 0 gets the `count` values, `stride` apart, combined in order. There is at least one.
+// Lane 0 gets the `count` values, `stride` apart, combined in order. `count` is at least 1.
 template <bool is_dense = true, class Warp, class T, class Op>
 __device__ __forceinline__ T gather(Warp warp, const T* values, unsigned count, Op& op,
                                     unsigned stride = 1) {
@@ -52,8 +54,9 @@ __device__ __forceinline__ T gather(Warp warp, const T* values, unsigned count, 
     storage<T, batch> loaded;
 #pragma unroll
     for (unsigned i = 0; i < batch; ++i) loaded[i] = values[min(next + i, count - 1) * stride];
-    // Or each load would move to its use, and wait for the one before. Dense values come from L1,
-    // where that costs less than the registers would.
+    // Without this warp barrier, the compiler would move each load down to its use, where it would
+    // wait for the load before. Dense values come from L1, where that wait costs less than the
+    // registers for a whole batch.
     if (!is_dense) sync_lanes(warp);
 #pragma unroll
     for (unsigned i = 0; i < batch; ++i) {
@@ -82,7 +85,7 @@ class totals {
       const unsigned members = min(group_blocks, barrier_.blocks() - group * group_blocks);
       arrival = 0;
       if (__any_sync(warp.mask, warp.lane == 0 && is_last_of(group, members))) {
-        sync_lanes(warp);  // It passes lane 0's acquire on to the others.
+        sync_lanes(warp);  // This extends lane 0's acquire to the other lanes.
         total = gather(warp, of_block_ + group * group_blocks, members, op);
         if (warp.lane == 0) of_group()[group] = total;
         arrival = barrier_.arrival_for(group * group_blocks, members);
@@ -119,9 +122,10 @@ class totals {
   __device__ bool is_grouped() const { return barrier_.blocks() > most_ungrouped_blocks; }
   __device__ T* of_group() const { return of_block_ + barrier_.blocks(); }
 
-  // The last to come acquires what the others have released, and releases it again as it arrives
-  // for the group. The group's first block takes off what the others add, so the counter is back at
-  // zero once all have come with the same call. If their calls differ, no block is the last.
+  // Returns true in the last block of the group to get here. That block acquires the totals that
+  // the others have released, and releases them again when it arrives for the whole group. The
+  // group's first block subtracts what the others add, so the counter is back at zero once all have
+  // come with the same call. If their calls differ, no block counts as the last.
   __device__ __forceinline__ bool is_last_of(unsigned group, unsigned members) const {
     const int weight = not_hoisted(barrier_.block()) % group_blocks == 0 ? 1 - int(members) : 1;
     const long long amount = static_cast<long long>(weight) * (barrier_.signature() | 1);
@@ -141,7 +145,8 @@ __device__ __forceinline__ void store_warp_total(Block block, T value, Op& op) {
   if (block.warp().lane == 0) block_values<T>()[block.rank / warp_size] = value;
 }
 
-// The totals of `width` warps from `first` on, as far as the block has them, in reduce()'s pairs.
+// Combines the totals of up to `width` warps from `first` on. It pairs them as reduce() does, so
+// both give the same bits.
 template <class T, unsigned width, class Op>
 __device__ __forceinline__ T combine_warps(unsigned first, unsigned warps, Op& op) {
   if constexpr (width == 1) {
@@ -165,10 +170,12 @@ __device__ __forceinline__ T block_total(Block block, Op& op) {
              : reduce(warp, of_warp, op, has_value);
 }
 
-// The next call writes block_values() only behind its begin().
+// The result may be read with no further barrier, since the next collective writes block_values()
+// only after the block barrier in its begin().
 template <class T, class Barrier, class Block, class Op>
 __device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block block, Op& op) {
-  // A few warps lose less by each working it out than by another barrier.
+  // With few warps, it is faster for every thread to combine their totals than to wait at another
+  // block barrier.
   if constexpr (std::is_same<Block, block_of_whole_warps>::value) {
     if (block.warps() <= few_warps) return combine_warps<T, few_warps>(0, block.warps(), op);
   }
@@ -182,7 +189,8 @@ __device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block bloc
 
 template <class Barrier, class T, class Op>
 __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op) {
-  // This path has code of its own, so that it jumps over none of the barrier's.
+  // A grid of one block gets a separate copy of the code, so that it need not branch around the
+  // code of the grid barrier.
   if constexpr (Barrier::has_one_block_path && !is_large<T>) {
     if (barrier.is_one_block() && has_whole_warps()) {
       const block_of_whole_warps block{barrier.enter_alone(
@@ -200,7 +208,7 @@ __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op
     constexpr bool may_tag = is_usual && can_tag<T> && Barrier::template trusts<Op>;
     const bool tags =
         may_tag && (Barrier::tags_any_grid || barrier.blocks() <= most_ungrouped_blocks);
-    // The barrier's first thread changes the tag, so the others read it before they enter.
+    // The block's first thread changes the tag during the barrier, so read it before enter().
     const unsigned long long tag = may_tag ? barrier.tag() : 0;
     if (!is_usual) barrier.check_stop();
     barrier.enter(tags);
@@ -242,7 +250,8 @@ __device__ __forceinline__ T scan_grid(const Barrier& barrier, T value, T initia
       const unsigned last = block.warps() - 1;
       const T through_warp = inclusive_scan(warp, shared[min(warp.lane, last)], op);
       sync_lanes(warp);
-      // It waits in shared memory, since registers that live across a barrier are scarce.
+      // Each warp's prefix is kept in shared memory, since registers that live across a barrier are
+      // scarce.
       shared[warp.lane] = from_below(warp, through_warp, 1);
       const T of_block = from_lane(warp, through_warp, last);
       if (!is_one_block) {
@@ -265,7 +274,7 @@ __device__ __forceinline__ T scan_grid(const Barrier& barrier, T value, T initia
     barrier.leave(result);
     if (total != nullptr) *total = shared[warp_size];
     const T before = shared[block.rank / warp_size];
-    sync_lanes(warp);  // The next call writes there before any barrier.
+    sync_lanes(warp);  // The next collective may write to `shared` before its first barrier.
     return warp.lane == 0 ? before : T(op(before, value));
   });
 }

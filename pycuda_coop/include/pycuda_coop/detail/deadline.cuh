@@ -7,16 +7,18 @@
 namespace pycuda_coop {
 namespace detail {
 
-// From the bottom: these flags, the count of arrivals, and the number of the barrier, into which
-// that count carries. The number's lowest bit is the phase. See barrier.cuh for the upper half.
+// The word that all blocks add to and poll. From the lowest bit up, it holds the flags below, the
+// count of arrivals, and the number of the barrier, into which that count carries. The number's
+// lowest bit is the phase. See barrier.cuh for the upper half.
 using barrier_word = unsigned long long;
-constexpr unsigned stop_at_even = 1;  // All blocks end at the barrier of an even phase; 2 is odd.
-constexpr unsigned aborted = 4;       // Every block ends at whichever barrier it reaches.
+// All blocks end at the barrier of an even phase. The flag 2 does the same for an odd phase.
+constexpr unsigned stop_at_even = 1;
+constexpr unsigned aborted = 4;  // Every block ends at whichever barrier it reaches.
 constexpr unsigned one_arrival = 8;
 constexpr unsigned phase_bit = one_arrival << 16;
 
-// The deadline for a barrier that can never complete. By then all blocks have left their status,
-// and a wait() that follows the launch has begun.
+// The shorter deadline for a barrier that is known never to complete. It gives all blocks time to
+// write their status, and a wait() that follows the launch time to begin.
 constexpr unsigned long long mistake_timeout_ns = 1'000'000'000;
 
 __device__ __forceinline__ volatile block_status& status_of(const grid_arguments& grid,
@@ -35,26 +37,29 @@ __device__ __forceinline__ bool are_in_conflict(unsigned signature, unsigned oth
          signature % 2 == other % 2;
 }
 
-// Volatile, which keeps it out of the registers. It is set at the first look.
+// How long a thread has waited. The fields are volatile to keep them out of registers. The first
+// barrier_timer::look() initializes them.
 struct wait_clock {
   volatile unsigned long long waited_ns;
   volatile unsigned last_look;
 };
 
-// One thread's wait. It looks at the clock only once in many polls.
+// Times one thread's wait. It reads the clock, in look(), only once in many polls.
 class barrier_timer {
  public:
   __device__ __forceinline__ explicit barrier_timer(wait_clock& clock) : clock_(clock) {}
 
   __device__ __forceinline__ bool is_due() { return ++polls_ % polls_per_look == 0; }
 
-  // Call it when due. `barrier` is the word as last read: the abort takes effect only if that is
-  // still its value, so a barrier either completes for all blocks or for none.
+  // Call this when is_due(). It writes the block's status, and aborts the barrier on a stop or at
+  // the deadline. `barrier` is the word as last read: the abort takes effect only if that is still
+  // its value, so a barrier either completes for all blocks or for none.
   __device__ __forceinline__ outcome look(const grid_arguments& grid, barrier_word barrier,
                                           barrier_call call, int partner) {
     if (barrier & aborted) return outcome::ended;
     const unsigned now = nanoseconds();
-    // At each look, since another thread of the block may have named a partner that has come since.
+    // The status is written at every look, since another thread of the block may have overwritten
+    // it with a partner that has arrived since.
     volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));
     status.call.line = call.line;
     status.partner = partner;
@@ -65,7 +70,7 @@ class barrier_timer {
       clock_.waited_ns = clock_.waited_ns + min(now - clock_.last_look, longest_step_ns);
     }
     clock_.last_look = now;
-    polls_ = polls_per_look;  // So that it cannot wrap.
+    polls_ = polls_per_look;  // Keeps the count from wrapping.
 
     const bool stops = may_stop_anywhere(grid) && is_stop_requested(grid);
     if (!stops && !has_expired(grid, call)) return outcome::passed;
@@ -77,7 +82,8 @@ class barrier_timer {
 
   __device__ __forceinline__ bool was_long() const { return polls_ >= polls_per_look; }
 
-  // The launcher relies on the counters being zero after a launch that has ended well.
+  // Clears the status that look() has written. The launcher relies on all statuses being zero after
+  // a launch that has ended well.
   __device__ __forceinline__ void succeed(const grid_arguments& grid) const {
     if (__builtin_expect(!was_long(), true)) return;
     volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));
@@ -88,10 +94,11 @@ class barrier_timer {
 
  private:
   static constexpr unsigned polls_per_look = 256;
-  // More between two looks is a pause, such as a debugger's, and does not count.
+  // Time beyond this between two looks is a pause, such as a debugger's, and does not count.
   static constexpr unsigned longest_step_ns = 50'000'000;
 
-  // If the calls of the waiting blocks differ at all, those of two adjacent blocks do.
+  // Comparing with the next block is enough: if all blocks wait and any two calls differ, then the
+  // calls of two adjacent blocks differ.
   __device__ __forceinline__ bool has_expired(const grid_arguments& grid, barrier_call call) const {
     if (clock_.waited_ns > grid.timeout_ns) return true;
     if (clock_.waited_ns <= mistake_timeout_ns) return false;

@@ -16,7 +16,8 @@ __device__ __forceinline__ bool claims_report(const grid_arguments& grid) {
   return earlier == 0 || earlier == own;
 }
 
-// Problems of one block share a status.
+// In a batch whose problems have one block each, all problems share one status. Only the problem
+// that is reported may write it.
 __device__ __forceinline__ bool may_leave_status(const grid_arguments& grid) {
   return grid.blocks != 1 || claims_report(grid);
 }
@@ -28,8 +29,9 @@ __device__ __forceinline__ bool report_to_host(const grid_arguments& grid, unsig
   host.line = line, host.blocks = grid.blocks, host.kernel = grid.kernel;
   host.batch_index = grid.batch != 0 ? int(problem_index(grid)) : -1;
   host.problem_offset = problem_offset(grid);
-  // wait() leaves, and then reads `failures`. With a sequentially consistent fence between each
-  // side's store and load, at least one of the two sees the other.
+  // A wait() that returns decrements `watchers` and then reads `failures`, and this thread does the
+  // reverse. With a sequentially consistent fence between each side's store and load, at least one
+  // of the two sees the other's store.
   __threadfence_system();
   host.failures = host.failures + 1;
   __threadfence_system();
@@ -37,8 +39,9 @@ __device__ __forceinline__ bool report_to_host(const grid_arguments& grid, unsig
   __threadfence_system();  // A wait() that leaves early asks for a stop first.
   if (!is_watched && host.is_stopping == 0) return false;
 
-  // The kernels that are queued behind this one start after it has ended, and so see these.
-  unsigned most = 1 << 16;  // Another call of wait() may be changing the list.
+  // Request a stop in every watched workspace of this stream. The kernels that are queued behind
+  // this one start after it has ended, and so see the request.
+  unsigned most = 1 << 16;  // Bounds the walk, since another wait() may be changing the list.
   for (volatile host_control* each = host.first; each && --most; each = each->next) {
     each->is_stopping = 1;
     *static_cast<volatile unsigned*>(&each->control->stop) = stop_requested;
@@ -85,16 +88,17 @@ __device__ __forceinline__ remark remark_on(volatile block_status* statuses, uns
   return {!is_waiting && is_of_whole_grid(own_signature) ? "  block %u never came\n" : nullptr};
 }
 
-// A thread calls this after each of the three functions below. They are not [[noreturn]]
-// themselves: ptxas takes such a call to fall through, and spills registers for the code that
-// follows it.
+// A thread calls this after finish_thread(), report_other_call() or wait_with_fault(). Those are
+// not [[noreturn]] themselves: ptxas takes such a call to fall through, and spills registers for
+// the code that follows it.
 [[noreturn]] __device__ __forceinline__ void exit_thread() {
   asm volatile("exit;");
   __builtin_unreachable();
 }
 
-// What those functions need of a Grid. It is volatile, and so in local memory. Passed in registers,
-// it would be loaded before each barrier, also where nothing fails.
+// The fields of a Grid that the three functions below need. They are volatile, and so in local
+// memory. If they were passed in registers, they would be loaded before each barrier, even when
+// nothing fails.
 class failure_site {
  public:
   __device__ __forceinline__ failure_site(const grid_arguments& grid)
@@ -157,7 +161,8 @@ inline __device__ __noinline__ void finish_thread(const failure_site& site, unsi
   __trap();
 }
 
-// The block's other threads then find this one missing, and report its call with their own.
+// For a thread whose call differs from its block's, and which exits next. The block's other threads
+// then find it missing, and report its call with their own.
 inline __device__ __noinline__ void report_other_call(const failure_site& site, barrier_call call) {
   const grid_arguments grid = site.grid();
   if (!may_leave_status(grid)) return;
@@ -167,7 +172,8 @@ inline __device__ __noinline__ void report_other_call(const failure_site& site, 
   }
 }
 
-// Such a block never arrives. One of its threads waits, so that the report has all other blocks.
+// A block with a fault never arrives. One of its threads waits for the deadline before it reports,
+// so that all other blocks have written their status by then.
 inline __device__ __noinline__ void wait_with_fault(const failure_site& site, unsigned timeout_ns,
                                                     barrier_call call, block_fault fault,
                                                     unsigned missing_threads) {

@@ -10,7 +10,8 @@ namespace pycuda_coop {
 namespace detail {
 
 // A Grid of one block calls this before each collective. On a stop, the first thread exits. The
-// others then find it missing, and find the request too. Returns the thread's rank.
+// other threads find it missing at the next block barrier, then see the stop request, and exit too.
+// Returns the thread's rank, which grid.arrival caches below the time of the last check.
 __device__ __forceinline__ unsigned check_stop_of_one_block(const grid_arguments& grid) {
   constexpr unsigned rank_bits = 0x3ff;
   unsigned tick;
@@ -29,10 +30,12 @@ __device__ __forceinline__ unsigned check_stop_of_one_block(const grid_arguments
 
 class grid_barrier {
  public:
-  // Any other operator might never return, or read memory that only the barrier orders.
+  // Whether `Op` may run while the barrier is under way, as in tagged_totals.cuh. A user's operator
+  // might never return, or read memory that only the barrier orders.
   template <class Op>
   static constexpr bool trusts = std::is_base_of<built_in_operator, Op>::value;
-  // On larger grids, the groups' counters also spare the barrier most of its arrivals.
+  // Beyond most_ungrouped_blocks, a Grid uses no tagged totals. It uses the groups' counters, which
+  // also let one block arrive for a whole group.
   static constexpr bool tags_any_grid = false;
   static constexpr bool has_one_block_path = true;
   static constexpr unsigned group_bytes = group_spacing;
@@ -44,8 +47,9 @@ class grid_barrier {
   __device__ bool is_one_block() const { return grid_.blocks == 1; }
   __device__ unsigned block() const { return block_rank(grid_); }
 
-  // The barrier's number has 45 bits, and is reset only together with the totals. It recurs only
-  // after an abort, when no result is used.
+  // The tag is the barrier's number, which has 45 bits. A stale total cannot match it, since the
+  // number is reset only when the totals are zeroed too. A number recurs only after an abort, when
+  // no result is used.
   __device__ barrier_word tag() const { return known_word() | (phase_bit - 1); }
   static __device__ unsigned phase_in(barrier_word tag) { return phase_of(tag); }
   __device__ unsigned signature() const { return call_.signature; }
@@ -72,7 +76,7 @@ class grid_barrier {
     enter_barrier(grid_, call_);
     return rank;
   }
-  // With more blocks, the barrier of the grid checks.
+  // With more than one block, the grid barrier itself checks for a stop.
   __device__ __forceinline__ void check_stop() const {
     if (is_one_block()) check_stop_of_one_block(grid_);
   }
@@ -89,8 +93,9 @@ class grid_barrier {
   __device__ void meet_by_block() const {}
   __device__ __forceinline__ void leave(outcome own) const { leave_barrier(grid_, call_, own); }
 
-  // The deadline of the block's first thread ends the polls of `collect`: that thread aborts unless
-  // all blocks arrive with this very call, and each that does writes its total.
+  // `collect` needs no deadline of its own. If all blocks arrive with this same call, each of them
+  // writes its total. Otherwise a block's first thread aborts the barrier at its deadline, and
+  // `collect` sees the abort.
   template <class Publish, class Collect>
   __device__ __forceinline__ void meet_during(unsigned rank, Publish publish,
                                               Collect collect) const {

@@ -17,7 +17,7 @@
 namespace pycuda_coop {
 namespace detail {
 
-// It has a deadline only under `python -m pycuda_coop check`.
+// This barrier has a deadline only under `python -m pycuda_coop check`.
 template <class T>
 class groups_barrier {
   static_assert(std::is_trivially_copyable<T>::value, "values travel between threads as bytes");
@@ -26,15 +26,16 @@ class groups_barrier {
                 "most. grid_workspace() serves up to 1024.");
 
  public:
-  // An operator with no captures has no pointer to what other threads have just written.
+  // Whether `Op` may run while the barrier is under way, as in tagged_totals.cuh. An operator with
+  // no captures holds no pointer to what other threads have just written.
   template <class Op>
   static constexpr bool trusts = std::is_empty<Op>::value;
   static constexpr bool tags_any_grid = true;
-  // Even one block takes the whole way, which also checks its workspace.
+  // A grid of one block runs the general code too, so that its workspace is still checked.
   static constexpr bool has_one_block_path = false;
   static constexpr unsigned group_bytes = header_group_bytes;
 
-  // The count is read first, so that the block's own work hides the wait.
+  // The header is loaded here, so that the block's own reduction hides the load's latency.
   __device__ __forceinline__ explicit groups_barrier(void* workspace)
       : workspace_(in_global<char>(workspace)), header_(header(blockIdx.x % header_copies)) {}
 
@@ -63,7 +64,8 @@ class groups_barrier {
   __device__ void begin() const {}
   __device__ void check_stop() const {}
   __device__ void enter(bool is_before_meet_during = false) const {
-    if (!is_before_meet_during) __syncthreads();  // The arrival has one of its own.
+    // In meet_during(), barrier_arrive() synchronizes the block itself.
+    if (!is_before_meet_during) __syncthreads();
   }
   __device__ unsigned own_arrival() const { return 0; }
   __device__ unsigned arrival_for(unsigned, unsigned) const { return 0; }
@@ -71,7 +73,8 @@ class groups_barrier {
   __device__ void meet_by_block() const { cooperative_groups::this_grid().sync(); }
 
   __device__ __forceinline__ void leave(outcome) const {
-    // A narrow grid also keeps the copies that it does not read, for a later launch.
+    // If gridDim.x is less than header_copies, the blocks also update the copies of the header that
+    // none of them reads, since a later launch may have a wider grid.
     if (rank_in_block() == 0) {
 #pragma unroll 1
       for (unsigned copy = blockIdx.x % header_copies; copy < header_copies; copy += gridDim.x) {
@@ -88,7 +91,8 @@ class groups_barrier {
     const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
     auto token = grid.barrier_arrive();
     if (rank >= warp_size) publish();
-    // A block may be late by any time. So the polls are brief here, and go on behind the barrier.
+    // Another block may be arbitrarily late. So the polls for totals give up soon here, and start
+    // again after the barrier, when every block is known to have arrived.
     bool has_totals = rank < warp_size || collect([](unsigned polls) { return polls > 64; });
     grid.barrier_wait(std::move(token));
     if (!has_totals) has_totals = collect([](unsigned polls) { return polls > most_polls; });
@@ -101,7 +105,7 @@ class groups_barrier {
 #endif
 
  private:
-  // Some seconds. It keeps a misused workspace from hanging the GPU.
+  // This many polls take some seconds. The limit keeps a misused workspace from hanging the GPU.
   static constexpr unsigned most_polls = 1u << 24;
 
   __device__ workspace_header& header(unsigned copy) const {

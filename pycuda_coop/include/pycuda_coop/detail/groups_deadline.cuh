@@ -2,7 +2,7 @@
 // grid barrier a deadline. It replaces the barrier's wait, and leaves its arrival as it is.
 #include <cooperative_groups/details/sync.h>
 
-// The host sets it when it loads the module. Times count ticks of 2^20 ns.
+// The host sets these when it loads the module. Times count ticks of 2^20 ns.
 struct pycuda_coop_deadline_settings {
   volatile unsigned* report;  // In host memory: the grid's blocks, then when each one arrived.
   unsigned capacity;          // In blocks.
@@ -41,8 +41,8 @@ static __device__ __forceinline__ bool pycuda_coop_await(unsigned before,
     const unsigned waited = pycuda_coop_tick() - start;
     if (waited == 0 || waited <= pycuda_coop_deadline.ticks) continue;
 
-    // It takes its arrival back, unless the barrier has completed since. So the barrier completes
-    // for all blocks or for none, and the word ends as the launch found it.
+    // The block subtracts its arrival, unless the barrier has completed since. So the barrier
+    // completes for all blocks or for none, and the word ends as the launch found it.
     const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
     const unsigned rank = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
     const unsigned arrival = rank == 0 ? 0x80000000 - (blocks - 1) : 1;

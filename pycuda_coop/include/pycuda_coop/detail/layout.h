@@ -17,7 +17,8 @@ struct alignas(32) progress_report {
   unsigned launch;
 };
 
-// Up to this many, every block reads the totals of all others. Beyond it, blocks form groups.
+// Up to this many blocks, each reads the totals of all others. In a larger grid, blocks form
+// groups.
 constexpr unsigned most_ungrouped_blocks = 288;
 
 // See tagged_totals.cuh.
@@ -26,11 +27,11 @@ struct alignas(16) tagged_total {
   unsigned long long tag;
 };
 
-// Each problem of a batch that is resident has one, but `stop`, `progress` and `failed_problem` are
-// used only in the first. Problems of one block all share the first.
+// Each resident problem of a batch has its own grid_control, but `stop`, `progress` and
+// `failed_problem` are used only in the first. Problems that have only one block share the first.
 //
-// It is in device memory, followed by the counters: statuses, then groups. Those are zero before
-// and after each launch that ends well. All zeros is a valid state.
+// It is in device memory, followed by the counters: each block's status, then each group's counter.
+// The counters are zero before and after each launch that ends well. All zeros is a valid state.
 struct grid_control {
   alignas(256) unsigned long long barrier;
   alignas(256) unsigned stop;                      // See stop.cuh.
@@ -70,7 +71,7 @@ constexpr unsigned collective_shift = 28;
 // Why a block can never arrive at its barrier.
 enum class block_fault : unsigned { none, missing_threads, array_not_shared, no_such_rank };
 
-// What a block leaves once it has waited for long.
+// What a block writes for the error report, once it has waited for long.
 struct block_status {
   barrier_call call;        // The lowest bit of its signature is the barrier's phase.
   barrier_call other_call;  // What some of its threads have called instead.
@@ -82,7 +83,7 @@ struct block_status {
 
 // In mapped host memory. Its pointers are addresses on the device.
 struct host_control {
-  unsigned watchers;  // Calls of wait().
+  unsigned watchers;  // How many calls of wait() are watching this workspace.
   // One memset clears these two.
   unsigned is_stopping;
   unsigned has_ended_early;  // A stop or a failure has cut a kernel or a loop short.
@@ -93,7 +94,7 @@ struct host_control {
   unsigned kernel;
   int batch_index;                    // -1 with no batch.
   unsigned long long problem_offset;  // Of that problem's grid_control.
-  // The list of those of the same stream, while wait() watches it.
+  // While wait() watches a stream, the host_controls of that stream's workspaces form this list.
   host_control* first;
   host_control* next;
   grid_control* control;
@@ -107,18 +108,20 @@ struct alignas(16) grid_arguments {
   tagged_total* totals;
   unsigned long long timeout_ns;
   unsigned half_bytes;
-  unsigned kernel;  // A number for its name.
-  unsigned launch;  // Counts those of this workspace.
+  unsigned kernel;  // Identifies the kernel's name in a report.
+  unsigned launch;  // Counts the launches with this workspace.
   unsigned blocks;  // Of one problem.
   // A batch has a row of the grid for each problem, and may take several launches.
   unsigned batch;  // 0 with no batch.
   unsigned first_problem;
   unsigned problem_bytes;                // From one row's part of the workspace to the next, or 0.
   unsigned char neighbour_counter_bits;  // There is room for 2 to that power.
-  bool has_other_barriers;  // Of a cluster, or of cooperative groups. Or that is not known.
-  // Zero at the launch. They only save work, so that a copy of a Grid is as good: what the thread
-  // adds to the barrier word, and its calls of sync_with(). With one block, `arrival` is instead
-  // the time of the last check for a stop, and the thread's rank.
+  // The kernel uses, or may use, a cluster's barrier or that of cooperative groups.
+  bool has_other_barriers;
+  // These two are zero at the launch. They are only caches, so a copy of a Grid works as well as
+  // the original. `arrival` is what the thread adds to the barrier word. In a grid of one block, it
+  // instead holds the time of the last check for a stop, and the thread's rank. `neighbour_syncs`
+  // counts the thread's calls of sync_with().
   mutable unsigned arrival;
   mutable unsigned neighbour_syncs;
 };
@@ -146,8 +149,8 @@ PYCUDA_COOP_ANYWHERE constexpr unsigned half_bytes_for(unsigned blocks, unsigned
   return ((blocks + groups_in(blocks)) * value_bytes + alignment - 1) / alignment * alignment;
 }
 
-// Each group has a row of totals for each phase. The place does not depend on the grid's size, and
-// a small grid needs little room.
+// Each group has a row of totals for each phase. The rows of the two phases alternate, so that a
+// block's index does not depend on the grid's size, and a small grid needs little room.
 PYCUDA_COOP_ANYWHERE constexpr unsigned total_index(unsigned block, unsigned phase) {
   return block + (block / group_blocks + phase) * group_blocks;
 }

@@ -1,13 +1,14 @@
 // Private to grid.cuh: the barrier of a block with its neighbours.
 //
-// Each block counts, for each other one, how often it has come to meet it. It may go on once the
-// other's count has caught up. So it does not matter what other blocks each has met in between.
-// After a launch that ends well, the two counts are equal, whatever their value.
+// For each pair of blocks there are two counters, one for each block, which count how often that
+// block has named the other. A block increments its own, and goes on once the other's has caught
+// up. So it does not matter which other blocks each has met in between. After a launch that ends
+// well, the two counters are equal, whatever their value.
 //
-// Why it orders memory, in the terms of the PTX memory model: a block's barrier synchronizes each
-// of its threads with the one that stores the count, with a release. The neighbour's acquire reads
-// that store or a later one, which follows it in causality order and is a release too. A second
-// barrier of the block passes this on.
+// Why this orders memory, in the terms of the PTX memory model: a block barrier synchronizes all
+// threads of a block with the thread that stores the counter, with a release. The neighbour's
+// acquire reads that store or a later one, which follows it in causality order and is a release
+// too. A second block barrier passes this order on to the neighbour's other threads.
 #pragma once
 
 #include "block_barriers.cuh"
@@ -21,8 +22,9 @@ __device__ __forceinline__ unsigned* neighbour_counters_of(const grid_arguments&
   return of_own_problem(grid, grid.neighbour_counters);
 }
 
-// The place does not depend on the grid's size, since launches of any size share the counts. The
-// factor is odd, so no two coincide, and it puts those of nearby blocks in different cache lines.
+// The index of the counter that `block` increments for `with`. It does not depend on the grid's
+// size, since launches of any size share the counters. The factor 33 is odd, so no two indices
+// coincide, and it puts the counters of nearby blocks in different cache lines.
 __device__ __forceinline__ unsigned counter_index(const grid_arguments& grid, unsigned block,
                                                   unsigned with) {
   const unsigned number = block > with ? block * block + with : with * with + with + block;
@@ -37,8 +39,9 @@ __device__ __forceinline__ bool has_reached(unsigned count, unsigned goal) {
   return int(count - goal) >= 0;
 }
 
-// A relaxed load and a later fence are an acquire too, and relaxed loads follow each other sooner.
-// Only a fence that does not also release is cheap enough for that.
+// Polls briefly, and returns whether `count` has reached `goal`. Relaxed loads repeat faster than
+// acquire loads, and one fence after them makes an acquire too. That pays only with fence.acquire,
+// which does not also release.
 __device__ __forceinline__ bool soon_reaches(const unsigned* count, unsigned goal) {
 #if __CUDA_ARCH__ >= 900
   constexpr bool has_acquire_fence = nvcc_version >= 12080;
@@ -67,12 +70,13 @@ __device__ __forceinline__ int distinct_block(const grid_arguments& grid,
   return chosen == int(block_rank(grid)) ? -1 : chosen;
 }
 
-// What one thread of the first warp did in the block's last call. If it has the same neighbour
-// again, this saves a trip to L2, and as much time again in instructions.
+// Caches a thread's neighbour and counters from the block's last sync_with(), for each thread of
+// the first warp. If the neighbour is the same again, this saves a trip to L2, and as much time
+// again in instructions.
 struct alignas(16) meeting {
   int with;
   unsigned count;
-  unsigned ours;  // Indices of the two counts. They are equal if it meets nobody.
+  unsigned ours;  // The indices of the two counters. They are equal if there is no neighbour.
   unsigned theirs;
 };
 __device__ __forceinline__ meeting& last_meeting(unsigned position) {
@@ -80,7 +84,8 @@ __device__ __forceinline__ meeting& last_meeting(unsigned position) {
   return meetings[position];
 }
 
-// Every earlier store of this block's count precedes the last barrier of the block.
+// A relaxed load of this block's own counter is enough, since a block barrier has followed every
+// earlier store to it.
 __device__ __forceinline__ meeting new_meeting(const grid_arguments& grid, int other) {
   const unsigned own = not_hoisted(block_rank(grid));
   if (unsigned(other) >= grid.blocks) return {other, 0, 0, 0};
@@ -91,7 +96,7 @@ __device__ __forceinline__ meeting new_meeting(const grid_arguments& grid, int o
 
 __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, unsigned other,
                                                    barrier_call call, barrier_timer& timer) {
-  // One beyond the grid never comes, and the deadline then names it.
+  // A block beyond the grid never arrives, so the wait times out and the report names that rank.
   const bool exists = other < grid.blocks;
   const unsigned own = not_hoisted(block_rank(grid));
   const unsigned count =
@@ -107,8 +112,8 @@ __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, u
   }
 }
 
-// For a long wait, a stop, missing threads, or a block of less than a warp, which has yet to
-// arrive.
+// The slow path, for a long wait, a stop, missing threads, or a block of less than a warp. Only
+// such a small block has not yet incremented its counters.
 template <unsigned count>
 __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& grid,
                                                        const int (&blocks)[count],
@@ -123,7 +128,8 @@ __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& gri
       store_release(own, load_relaxed(own) + 1);
     }
   }
-  // Blocks end here at different steps. After a missed deadline, that is better than going on.
+  // On a stop, blocks exit here after different numbers of calls, which other kinds of barrier do
+  // not survive. After a missed deadline, blocks exit in any kernel, since going on would be worse.
   const bool stops =
       rank == 0 && (may_stop_anywhere(grid) ? is_stop_requested(grid)
                                             : load_relaxed(&control_of(grid)->barrier) & aborted);
@@ -137,7 +143,8 @@ __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& gri
     }
   }
   leave_barrier(grid, call, result);
-  // Only now: the block's threads share a status, and another might still have been waiting.
+  // The block's threads share one status, so it is cleared only after all of them have finished
+  // waiting.
   timer.succeed(grid);
 }
 
@@ -156,7 +163,8 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
     }
   }
 
-  // No value is at stake, so the block checks its threads' calls while its neighbours answer.
+  // sync_with() exchanges no value, so the block may arrive before it knows that all its threads
+  // made the same call. That check then overlaps with the wait for the neighbours.
   const bool has_won = announce_call(call);
   bool is_unusual = rank == in_small_block || other >= 0;
   if (now.ours != now.theirs) {
@@ -164,7 +172,7 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
     last_meeting(rank).count = now.count;
     is_unusual = !soon_reaches(neighbour_counters_of(grid) + now.theirs, now.count);
   } else if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
-    // One call in 16, since a thousand blocks would queue for the one word.
+    // Only one call in 16 checks for a stop, since a thousand blocks would queue for that word.
     is_unusual = is_stop_requested(grid);
   }
   exit_unless(has_won, grid, call);

@@ -93,7 +93,8 @@ __host__ __device__ constexpr bool reduces_as_int() {
   }
 }
 
-// A class, since nvcc instantiates a function too late to name the line of its caller's caller.
+// This is a class, since nvcc instantiates a function template too late for the error to name the
+// line in the user's kernel.
 template <class Op, class T>
 struct operator_check {
   static_assert(!narrows<Op, T>(),

@@ -3,8 +3,8 @@
 
 #include "basics.cuh"
 
-// The launcher refuses a batch if a kernel's own code reads the grid's y or z axis. The unused name
-// tells it that this read is ours.
+// The launcher refuses a batch if a kernel's own code reads the grid's y or z axis. The unused
+// register's name marks a read in the PTX as this header's, so that the launcher ignores it.
 #define PYCUDA_COOP_READ(name, special_register)                                                \
   __device__ __forceinline__ unsigned name() {                                                  \
     unsigned value;                                                                             \

@@ -14,7 +14,8 @@ namespace detail {
 constexpr unsigned stop_requested = 1;
 constexpr unsigned asking_host = 2;
 
-// It has two steps, so that a barrier's wait can hide the load.
+// The constructor loads the cached answer and is_requested() uses it, so that a barrier's wait
+// between the two can hide the load's latency.
 class stop_check {
  public:
   stop_check() = default;
@@ -27,7 +28,8 @@ class stop_check {
     if (__builtin_expect(!needs_refresh(), true)) return false;
     unsigned* const kept = &grid.control->stop;
     unsigned state = load_relaxed(kept);
-    // One thread asks for all, since reads of one address in host memory take turns.
+    // One thread reads host memory for the whole grid, since reads of one address there are
+    // serialized.
     if (state != stop_requested && state != asking_host && state != tick() &&
         atomicCAS(kept, state, asking_host) == state) {
       const bool is_stopping = static_cast<volatile host_control*>(grid.host)->is_stopping != 0;

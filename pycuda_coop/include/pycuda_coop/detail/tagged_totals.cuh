@@ -1,11 +1,12 @@
 // Private: a reduction of numbers whose totals travel while its barrier is under way.
 //
-// The barrier does not order them. So each goes with the barrier's number, in one 128-bit store,
-// and readers wait for that number. In the PTX memory model, relaxed accesses of one scope and size
-// are morally strong, so a load sees all of such a store or none of it.
+// The barrier does not order the totals. So each total is written together with a tag, the
+// barrier's number, in one 128-bit store, and readers poll until they see that tag. In the PTX
+// memory model, relaxed accesses of one scope and size are morally strong, so a load sees all of
+// such a store or none of it.
 //
-// The two phases have slots of their own: a block writes one again only behind the next barrier, to
-// which every reader comes after it has read.
+// Each of the two phases has its own slots. So a block writes a slot again only after the next
+// barrier, at which every reader arrives after it has read.
 #pragma once
 
 #include <type_traits>
@@ -62,7 +63,7 @@ class tagged_totals {
     return slots_ + total_index(index, Barrier::phase_in(tag_));
   }
 
-  // Returns whether it is of this barrier.
+  // Returns whether the slot holds a total of this barrier.
   __device__ __forceinline__ bool read(const tagged_total* place, T& total) const {
     tagged_total found;
     asm volatile(
@@ -78,16 +79,17 @@ class tagged_totals {
   unsigned long long tag_;
 };
 
-// Calls share them by type.
+// Shared memory for the total of each 32 slots. All calls with the same T use the same array.
 template <class T>
 __device__ __forceinline__ auto& group_values() {
   __shared__ T values[groups_in(most_ungrouped_blocks)];
   return values;
 }
 
-// The first warp is left to the barrier. The last writes `block_total()`, which its lane 0 gets,
-// and all but the first combine 32 totals each. On a large grid, those are the totals of groups,
-// which the last warp of each group's first block makes from those of its members.
+// The first warp only runs the barrier. The last warp calls `block_total()`, whose result is in
+// lane 0, and publishes it. All warps but the first then combine 32 published totals at a time. On
+// a large grid, those are the totals of groups, which the last warp of each group's first block
+// combines from the totals of the group's blocks.
 template <class T, class Barrier, class BlockTotal, class Op>
 __device__ __forceinline__ T reduce_during_barrier(const Barrier& barrier, unsigned long long tag,
                                                    block_of_whole_warps block,
@@ -106,7 +108,7 @@ __device__ __forceinline__ T reduce_during_barrier(const Barrier& barrier, unsig
     char* const counter = barrier.group_counters() + member / group_blocks * Barrier::group_bytes;
     return Totals(reinterpret_cast<tagged_total*>(counter + group_spacing), tag);
   };
-  // Lane 0 gets the totals from `first` on, of which there are `left` or at most 32.
+  // Lane 0 gets min(left, 32) totals from `first` on, combined. Returns false if it gives up.
   const auto combine = [&](Totals totals, unsigned first, unsigned left, T& total, auto gives_up) {
     if (!totals.await(first + min(warp.lane, left - 1), total, gives_up)) return false;
     total = reduce(warp, total, op, [&](unsigned step) { return warp.lane + step < left; });
@@ -116,7 +118,7 @@ __device__ __forceinline__ T reduce_during_barrier(const Barrier& barrier, unsig
     if (is_last_warp) {
       const T total = block_total();
       const unsigned own = not_hoisted(barrier.block());
-      const Totals totals = of_grid();  // It checks the workspace.
+      const Totals totals = of_grid();  // tagged_slots() checks the workspace, even if grouped.
       if (warp.lane == 0 && is_grouped) of_members(own).write(own % group_blocks, total);
       if (warp.lane == 0 && !is_grouped) totals.write(own, total);
     }

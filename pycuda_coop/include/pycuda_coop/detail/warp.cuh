@@ -14,7 +14,7 @@ constexpr unsigned warp_size = 32;
 template <class T>
 constexpr unsigned words_in = (sizeof(T) + 3) / 4;
 
-// Such a value lives in local memory anyway, and unrolled code for it takes minutes to compile.
+// A large value lives in local memory anyway, and unrolled code for it takes minutes to compile.
 template <class T>
 constexpr bool is_large = sizeof(T) > 128;
 
@@ -72,7 +72,8 @@ __device__ __forceinline__ auto with_own_block(Use use) {
   if (__builtin_expect(has_whole_warps(), true)) {
     return use(block_of_whole_warps{rank});
   }
-  // Hoisted out of the caller's loop, what this branch derives would take the other's registers.
+  // As in not_hoisted(): if what this rare branch derives from `rank` moved out of the caller's
+  // loop, it would take registers from the usual branch.
   asm volatile("" : "+r"(rank));
   return use(any_block{rank});
 }
