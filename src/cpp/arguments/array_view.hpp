@@ -27,11 +27,11 @@ struct Axes {
 
 struct ArrayView {
   CUdeviceptr address = 0;
-  Ref owner;                       // Keeps the memory alive, where the array alone may not.
-  std::optional<CUstream> stream;  // Its library's current stream.
-  bool can_make_wait = false;      // Its __dlpack__ can make a given stream wait.
-  bool has_waited = false;         // It has made Reading::stream wait for its work.
-  bool must_be_held = false;       // Its library reuses dropped memory without waiting.
+  Ref owner;                               // Keeps the memory alive, where the array alone may not.
+  std::optional<CUstream> stream;          // Its library's current stream.
+  bool producer_can_order_stream = false;  // Its __dlpack__ can make a given stream wait.
+  bool producer_ordered_stream = false;    // It has made Reading::stream wait for its work.
+  bool must_be_held = false;               // Its library reuses dropped memory without waiting.
 
   // From Detail::checks on. Plain memory has neither kind of dtype.
   bool is_contiguous = true;

@@ -35,7 +35,7 @@ struct GridLimit {
 // What the compiled code of a kernel with a Grid parameter does.
 struct GridUse {
   unsigned name = 0;                // A number that Python gives it, or no_grid_kernel.
-  unsigned blocks_per_element = 1;  // Of the grid that is launched.
+  unsigned blocks_per_element = 1;  // Above 1 if the grid counts clusters (__block_size__).
   unsigned slot_bytes = 0;
   bool has_rows = false;
   bool has_sync_with = false;

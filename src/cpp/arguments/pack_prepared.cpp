@@ -58,7 +58,7 @@ WideInt pointer_or_index(const Slot& slot, TypeInfo type) {
   try {
     if (const auto address = address_of(slot, type)) return *address;
   } catch (const InHostMemory&) {
-    // A narrower integer cannot be an address, and was surely meant as data.
+    // A host tensor of one integer passes as an address only if that integer has 64 bits.
     const Ref itemsize = optional_attribute(slot.object(), COOP_NAME("itemsize"));
     if (itemsize && index_value(itemsize.get()) != sizeof(void*)) throw;
     if (const auto index = try_index(slot.object())) return *index;

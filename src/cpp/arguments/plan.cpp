@@ -41,13 +41,13 @@ Plan::Plan(const ValueKind& for_kind, PyObject* given_verdict)
       limit = PyFloat_AsDouble(attribute(given_verdict, COOP_NAME("limit")).get());
       break;
     case Action::StoreAddress:
-      misalignment = number_in<uint64_t>(fields.attr("alignment")) - 1;
+      alignment_mask = number_in<uint64_t>(fields.attr("alignment")) - 1;
       may_write = number_in<int>(fields.attr("may_write")) != 0;
       shape = attribute(given_verdict, COOP_NAME("shape"));
       if (shape.get() == Py_None) shape.reset();
       break;
     case Action::StoreView:
-      misalignment = number_in<uint64_t>(fields.attr("alignment")) - 1;
+      alignment_mask = number_in<uint64_t>(fields.attr("alignment")) - 1;
       may_write = view.emplace(given_verdict).may_write;
       break;
     case Action::StoreParts: repeats = number_in<size_t>(fields.attr("repeats")); break;

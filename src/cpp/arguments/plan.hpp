@@ -43,7 +43,7 @@ struct Plan {
   unsigned parts = 1;
   bool is_bfloat16 = false;
   double limit = 0;
-  uint64_t misalignment = 0;  // The bits that an address must not have.
+  uint64_t alignment_mask = 0;  // The bits that an address must not have.
   Ref shape;
   bool may_write = false;
   std::optional<ViewPlan> view;

@@ -36,7 +36,7 @@ void note_stream(Call& call, CUstream stream, bool is_current) {
                                           const ArrayView& view) {
   if (has_library(type.kind)) {
     call.stream_sources.push_back({&library_of(type), call.known_stream.device});
-  } else if (view.stream || view.can_make_wait) {
+  } else if (view.stream || view.producer_can_order_stream) {
     call.stream_sources.push_back({nullptr, 0, borrow(array), view.stream});
   }
 }
@@ -70,7 +70,7 @@ bool read_argument(Call& call, PyObject* object, TypeInfo type, Detail detail, b
   if (call.recording) note_stream_source(call, object, type, view);
   if (view.stream) note_stream(call, *view.stream, true);
   // The launch may yet go into another array's stream.
-  if (view.has_waited) note_stream(call, call.stream, false);
+  if (view.producer_ordered_stream) note_stream(call, call.stream, false);
   if (view.owner) append_to(view.must_be_held ? call.held : call.owners, view.owner.get());
   if (view.must_be_held) call.held_bytes += view.bytes;
   return true;

@@ -156,8 +156,8 @@ bool read_dlpack(PyObject* object, const Reading& reading, ArrayView& view) {
   check_device_of(object, device.get());
   // Left unconsumed, so that its own destructor releases the tensor once we drop it.
   view.owner = export_capsule(method.get(), reading.stream);
-  view.has_waited = reading.stream.has_value();
-  view.can_make_wait = true;
+  view.producer_ordered_stream = reading.stream.has_value();
+  view.producer_can_order_stream = true;
   read_tensor(tensor_in(view.owner.get(), view), reading, view);
   return true;
 }

@@ -118,7 +118,7 @@ void note_write(const Target& target, const Given& given) {
 
 bool store_address(const Target& target, const Plan& plan, const Given& given, bool is_new_plan) {
   const ArrayView& array = *given.array;
-  if (!is_new_plan && ((array.address & plan.misalignment) != 0 || may_have_no_memory(array) ||
+  if (!is_new_plan && ((array.address & plan.alignment_mask) != 0 || may_have_no_memory(array) ||
                        (plan.shape && !has_shape(given.value, plan.shape)))) {
     return false;
   }

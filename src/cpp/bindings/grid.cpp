@@ -58,10 +58,10 @@ void stop_at_exit(bool was_interrupted) {
 py::object initial_workspace(unsigned blocks, unsigned value_bytes) {
   const device::workspace_header header{1, device::half_bytes_for(blocks, value_bytes),
                                         device::workspace_mark};
-  std::string bytes(device::header_slots_offset + 2 * size_t{header.half_bytes} +
-                        size_t{device::groups_in(blocks)} * device::header_group_bytes,
+  std::string bytes(device::workspace_slots_offset + 2 * size_t{header.half_bytes} +
+                        size_t{device::groups_in(blocks)} * device::workspace_group_bytes,
                     '\0');
-  for (size_t copy = 0; copy < device::header_copies; ++copy) {
+  for (size_t copy = 0; copy < device::workspace_header_copies; ++copy) {
     std::memcpy(&bytes[copy * device::header_spacing], &header, sizeof header);
   }
   return py::object(Ref(PyBytes_FromStringAndSize(bytes.data(), py::ssize_t(bytes.size()))));

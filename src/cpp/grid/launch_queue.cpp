@@ -28,7 +28,7 @@ void attach(LaunchQueue& queue, Workspace& workspace) {
 
 void collect_stop(Workspace::User& user, bool may_have_ended_early) {
   if (may_have_ended_early && !std::exchange(user.knows_of_stop, true)) {
-    user.queue->has_untold_stop = true;
+    user.queue->has_unreported_stop = true;
   }
 }
 
@@ -119,8 +119,8 @@ void LaunchQueue::add_graph_workspace(CUstream in, CUgraphExec graph, Workspace&
   if (workspace.needs_zeroing()) {
     // Zeroing clears has_ended_early, so first note which earlier launches the stop may cut short.
     for (Workspace::User& user : workspace.users) {
-      collect_stop(
-          user, workspace.is_spoiled && (!user.queue->has_ended() || workspace.has_ended_early()));
+      collect_stop(user, workspace.has_dirty_counters &&
+                             (!user.queue->has_ended() || workspace.has_ended_early()));
     }
     COOP_CHECKED(cuGraphUpload, graph, in);  // Orders `in` behind the graph's earlier launches.
     workspace.zero(in);
@@ -158,7 +158,7 @@ void LaunchQueue::retire_if_done() {
   for (Workspace* each : kernel_workspaces) each->make_spare();
   kernel_workspaces.clear();
   overlapping.clear();
-  if (has_untold_stop) return;
+  if (has_unreported_stop) return;
   driver.cuEventDestroy(ended);
   launch_queues().erase(Key(key));
 }

@@ -45,8 +45,8 @@ struct LaunchQueue {
   // Its context must be alive.
   bool has_ended();
   Workspace::User& use_of(Workspace& workspace);
-  // Call this once the queue has ended. It sets `has_untold_stop` if a launch was cut short, and
-  // the thread has not been told.
+  // Call this once the queue has ended. It sets `has_unreported_stop` if a launch was cut short,
+  // and the thread has not been told.
   void collect_stops();
   // This may destroy the queue.
   void retire_if_done();
@@ -61,7 +61,7 @@ struct LaunchQueue {
   unsigned launches = 0;
   unsigned ended_launches = 0;
   unsigned watchers = 0;
-  bool has_untold_stop = false;
+  bool has_unreported_stop = false;
 
   std::unordered_set<Workspace*> workspaces;
   std::vector<Workspace*> kernel_workspaces;  // Those that are no graph's.

@@ -123,7 +123,7 @@ bool Watch::end() {
     if (has_ended_ && queue->launches == launches) queue->ended_launches = launches;
     if (queue->thread == thread_) {
       if (has_ended_) queue->collect_stops();
-      has_found_stop |= std::exchange(queue->has_untold_stop, false);
+      has_found_stop |= std::exchange(queue->has_unreported_stop, false);
     }
     queue->retire_if_done();
   }

@@ -51,7 +51,7 @@ void Workspace::zero(CUstream in) {
   }
   COOP_CHECKED(cuMemsetD8Async, memory, 0, size.problems * size.problem_bytes() - size.values, in);
   failures_at_zeroing = host().failures;
-  is_spoiled = false;
+  has_dirty_counters = false;
 }
 
 void Workspace::supply(device::grid_arguments& grid) {
@@ -69,7 +69,7 @@ void Workspace::supply(device::grid_arguments& grid) {
 }
 
 void Workspace::request_stop() {
-  is_spoiled = true;
+  has_dirty_counters = true;
   host().is_stopping = 1;
 }
 

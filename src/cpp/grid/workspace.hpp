@@ -84,13 +84,13 @@ struct Workspace {
   unsigned launches = 0;               // Of kernels, also those that were recorded.
   unsigned stale_launches = 0;         // The progress of these is no longer of interest.
 
-  std::atomic<bool> is_spoiled = true;  // Its counters are not as a launch expects them.
+  std::atomic<bool> has_dirty_counters = true;  // Its counters are not as a launch expects them.
   unsigned failures_at_zeroing = 0;
 
   volatile device::host_control& host() const { return pinned->control; }
   bool has_ended_early() const { return host().has_ended_early != 0; }
   bool needs_zeroing() const {
-    return is_spoiled || host().is_stopping != 0 || host().failures != failures_at_zeroing;
+    return has_dirty_counters || host().is_stopping != 0 || host().failures != failures_at_zeroing;
   }
   // If the workspace has users, the caller must first make the stream `in` wait for their launches.
   void zero(CUstream in);

@@ -20,7 +20,7 @@ namespace detail {
 // The value that the barrier word has before any block arrives at this block's next barrier,
 // without the flags. The block's first thread updates this copy during a barrier, so other warps
 // must read it before they enter the barrier.
-__device__ __forceinline__ barrier_word& known_word() {
+__device__ __forceinline__ barrier_word& word_before_barrier() {
   __shared__ barrier_word word;
   return word;
 }
@@ -41,12 +41,12 @@ __device__ __forceinline__ unsigned stop_flag(unsigned word) {
 
 // While blocks arrive, their signatures obscure the bits of the barrier's number that lie in the
 // word's upper half. So block 0 saves the word in `recent_barrier` once in this many barriers,
-// which is half of what the lower half can count. load_known_word() rebuilds the number from that
-// copy.
+// which is half of what the lower half can count. load_word_before_barrier() rebuilds the number
+// from that copy.
 constexpr unsigned barriers_per_copy = (1u << 31) / phase_bit;
 
 // The barrier's number cannot change during these loads, since this block has not arrived yet.
-__device__ __forceinline__ barrier_word load_known_word(const grid_arguments& grid) {
+__device__ __forceinline__ barrier_word load_word_before_barrier(const grid_arguments& grid) {
   const barrier_word recent = load_relaxed(&control_of(grid)->recent_barrier);
   const unsigned lower = load_relaxed(&control_of(grid)->barrier) & ~(phase_bit - 1);
   return recent + (lower - unsigned(recent));
@@ -60,11 +60,11 @@ __device__ __forceinline__ void prepare_barrier(const grid_arguments& grid) {
   grid.arrival = no_arrival;
   if (not_hoisted(rank_in_block()) != 0) return;
   grid.arrival = arrival_of(grid, not_hoisted(block_rank(grid)), 1);
-  known_word() = load_known_word(grid);
+  word_before_barrier() = load_word_before_barrier(grid);
   // Lets a kernel that was queued behind a stopped one end at its first barrier. This precedes
   // block 0's arrival, so every block that sees the barrier complete sees the flag too.
   if (grid.arrival != one_arrival && is_stop_requested(grid)) {
-    atomicOr(&control_of(grid)->barrier, stop_flag(known_word()));
+    atomicOr(&control_of(grid)->barrier, stop_flag(word_before_barrier()));
   }
 }
 
@@ -94,7 +94,7 @@ __device__ __forceinline__ unsigned arrive(const grid_arguments& grid, unsigned 
 // `before` is what arrive() has returned, or 0 if another block arrives for this block's group.
 __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned before,
                                          barrier_call call) {
-  const barrier_word known = known_word();
+  const barrier_word known = word_before_barrier();
   const barrier_word expected = known + phase_bit;
   stop_check stop;
   if (grid.arrival != one_arrival) {
@@ -104,7 +104,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
       *static_cast<volatile barrier_word*>(&control_of(grid)->recent_barrier) = known;
     }
   }
-  known_word() = expected;
+  word_before_barrier() = expected;
   // Testing `before` also delays the polls until this block's atomic add has returned. Earlier
   // polls would delay the arrivals that are queued for the same word.
   if (__builtin_expect(before & aborted, false)) return outcome::ended;
@@ -118,7 +118,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
     if (is_complete(now, expected)) break;
     if (__builtin_expect(timer.is_due(), false)) {
       const barrier_call with_phase{call.signature | phase_of(not_hoisted(expected)), call.line};
-      const outcome result = timer.look(grid, now, with_phase, -1);
+      const outcome result = timer.check_deadline(grid, now, with_phase, -1);
       if (result != outcome::passed) return result;
     }
   }
@@ -127,7 +127,7 @@ __device__ __forceinline__ outcome await(const grid_arguments& grid, unsigned be
     return outcome::passed;
   }
   if (now & (aborted | stop_flag(now ^ phase_bit))) return outcome::ended;
-  timer.succeed(grid);
+  timer.clear_status(grid);
   // This sets the stop flag of the next barrier. Each phase has its own flag, so a block that is
   // still leaving this barrier does not see it as a stop.
   if (stop.is_requested(grid)) atomicOr(&control_of(grid)->barrier, stop_flag(now));

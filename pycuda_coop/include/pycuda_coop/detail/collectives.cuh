@@ -193,7 +193,7 @@ __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op
   // code of the grid barrier.
   if constexpr (Barrier::has_one_block_path && !is_large<T>) {
     if (barrier.is_one_block() && has_whole_warps()) {
-      const block_of_whole_warps block{barrier.enter_alone(
+      const block_of_whole_warps block{barrier.enter_one_block(
           [&](unsigned rank) { store_warp_total(block_of_whole_warps{rank}, value, op); })};
       return reduce_one_block<T>(barrier, block, op);
     }
@@ -205,7 +205,7 @@ __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op
     const auto warp = block.warp();
     store_warp_total(block, value, op);
     constexpr bool is_usual = std::is_same<decltype(block), block_of_whole_warps>::value;
-    constexpr bool may_tag = is_usual && can_tag<T> && Barrier::template trusts<Op>;
+    constexpr bool may_tag = is_usual && can_tag<T> && Barrier::template may_run_during_barrier<Op>;
     const bool tags =
         may_tag && (Barrier::tags_any_grid || barrier.blocks() <= most_ungrouped_blocks);
     // The block's first thread changes the tag during the barrier, so read it before enter().

@@ -19,7 +19,7 @@ constexpr unsigned phase_bit = one_arrival << 16;
 
 // The shorter deadline for a barrier that is known never to complete. It gives all blocks time to
 // write their status, and a wait() that follows the launch time to begin.
-constexpr unsigned long long mistake_timeout_ns = 1'000'000'000;
+constexpr unsigned long long mismatch_timeout_ns = 1'000'000'000;
 
 __device__ __forceinline__ volatile block_status& status_of(const grid_arguments& grid,
                                                             unsigned block) {
@@ -54,8 +54,9 @@ class barrier_timer {
   // Call this when is_due(). It writes the block's status, and aborts the barrier on a stop or at
   // the deadline. `barrier` is the word as last read: the abort takes effect only if that is still
   // its value, so a barrier either completes for all blocks or for none.
-  __device__ __forceinline__ outcome look(const grid_arguments& grid, barrier_word barrier,
-                                          barrier_call call, int partner) {
+  __device__ __forceinline__ outcome check_deadline(const grid_arguments& grid,
+                                                    barrier_word barrier, barrier_call call,
+                                                    int partner) {
     if (barrier & aborted) return outcome::ended;
     const unsigned now = nanoseconds();
     // The status is written at every look, since another thread of the block may have overwritten
@@ -84,7 +85,7 @@ class barrier_timer {
 
   // Clears the status that look() has written. The launcher relies on all statuses being zero after
   // a launch that has ended well.
-  __device__ __forceinline__ void succeed(const grid_arguments& grid) const {
+  __device__ __forceinline__ void clear_status(const grid_arguments& grid) const {
     if (__builtin_expect(!was_long(), true)) return;
     volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));
     status.call.signature = 0;
@@ -101,7 +102,7 @@ class barrier_timer {
   // calls of two adjacent blocks differ.
   __device__ __forceinline__ bool has_expired(const grid_arguments& grid, barrier_call call) const {
     if (clock_.waited_ns > grid.timeout_ns) return true;
-    if (clock_.waited_ns <= mistake_timeout_ns) return false;
+    if (clock_.waited_ns <= mismatch_timeout_ns) return false;
     const unsigned next = min(not_hoisted(block_rank(grid)) + 1, grid.blocks - 1);
     return are_in_conflict(call.signature, status_of(grid, next).call.signature);
   }

@@ -18,7 +18,7 @@ __device__ __forceinline__ bool claims_report(const grid_arguments& grid) {
 
 // In a batch whose problems have one block each, all problems share one status. Only the problem
 // that is reported may write it.
-__device__ __forceinline__ bool may_leave_status(const grid_arguments& grid) {
+__device__ __forceinline__ bool may_write_status(const grid_arguments& grid) {
   return grid.blocks != 1 || claims_report(grid);
 }
 
@@ -165,7 +165,7 @@ inline __device__ __noinline__ void finish_thread(const failure_site& site, unsi
 // then find it missing, and report its call with their own.
 inline __device__ __noinline__ void report_other_call(const failure_site& site, barrier_call call) {
   const grid_arguments grid = site.grid();
-  if (!may_leave_status(grid)) return;
+  if (!may_write_status(grid)) return;
   block_status& status = in_global<block_status>(control_of(grid) + 1)[block_rank(grid)];
   if (atomicCAS(&status.other_call.signature, 0, call.signature) == 0) {
     status.other_call.line = call.line;
@@ -178,7 +178,7 @@ inline __device__ __noinline__ void wait_with_fault(const failure_site& site, un
                                                     barrier_call call, block_fault fault,
                                                     unsigned missing_threads) {
   grid_arguments grid = site.grid();
-  if (!may_leave_status(grid)) return;
+  if (!may_write_status(grid)) return;
   block_status& status = in_global<block_status>(control_of(grid) + 1)[block_rank(grid)];
   if (atomicCAS(reinterpret_cast<unsigned*>(&status.fault), 0, unsigned(fault)) != 0) return;
   status.missing_threads = missing_threads;
@@ -189,14 +189,14 @@ inline __device__ __noinline__ void wait_with_fault(const failure_site& site, un
   // The timer's deadline ends this wait, after a second at most.
   for (poll_cap cap; result == outcome::passed; cap.count()) {
     const barrier_word barrier = load_relaxed(&control_of(grid)->barrier);
-    if (timer.is_due()) result = timer.look(grid, barrier, call, -1);
+    if (timer.is_due()) result = timer.check_deadline(grid, barrier, call, -1);
   }
   finish_thread(site, call.line, result);
 }
 
 __device__ __forceinline__ void report_faulty_block(const grid_arguments& grid, barrier_call call,
                                                     block_fault fault, unsigned missing_threads) {
-  wait_with_fault(grid, min(grid.timeout_ns, mistake_timeout_ns), call, fault, missing_threads);
+  wait_with_fault(grid, min(grid.timeout_ns, mismatch_timeout_ns), call, fault, missing_threads);
 }
 
 }  // namespace detail

@@ -33,7 +33,7 @@ class grid_barrier {
   // Whether `Op` may run while the barrier is under way, as in tagged_totals.cuh. A user's operator
   // might never return, or read memory that only the barrier orders.
   template <class Op>
-  static constexpr bool trusts = std::is_base_of<built_in_operator, Op>::value;
+  static constexpr bool may_run_during_barrier = std::is_base_of<built_in_operator, Op>::value;
   // Beyond most_ungrouped_blocks, a Grid uses no tagged totals. It uses the groups' counters, which
   // also let one block arrive for a whole group.
   static constexpr bool tags_any_grid = false;
@@ -50,7 +50,7 @@ class grid_barrier {
   // The tag is the barrier's number, which has 45 bits. A stale total cannot match it, since the
   // number is reset only when the totals are zeroed too. A number recurs only after an abort, when
   // no result is used.
-  __device__ barrier_word tag() const { return known_word() | (phase_bit - 1); }
+  __device__ barrier_word tag() const { return word_before_barrier() | (phase_bit - 1); }
   static __device__ unsigned phase_in(barrier_word tag) { return phase_of(tag); }
   __device__ unsigned signature() const { return call_.signature; }
   __device__ tagged_total* tagged_slots() const { return of_own_problem(grid_, grid_.totals); }
@@ -69,7 +69,7 @@ class grid_barrier {
   }
   // In place of begin() and enter(), for one block. `work` gets the thread's rank.
   template <class Work>
-  __device__ __forceinline__ unsigned enter_alone(Work work) const {
+  __device__ __forceinline__ unsigned enter_one_block(Work work) const {
     const unsigned rank = check_stop_of_one_block(grid_);
     begin_call(grid_, call_);
     work(rank);

@@ -29,15 +29,16 @@ class groups_barrier {
   // Whether `Op` may run while the barrier is under way, as in tagged_totals.cuh. An operator with
   // no captures holds no pointer to what other threads have just written.
   template <class Op>
-  static constexpr bool trusts = std::is_empty<Op>::value;
+  static constexpr bool may_run_during_barrier = std::is_empty<Op>::value;
   static constexpr bool tags_any_grid = true;
   // A grid of one block runs the general code too, so that its workspace is still checked.
   static constexpr bool has_one_block_path = false;
-  static constexpr unsigned group_bytes = header_group_bytes;
+  static constexpr unsigned group_bytes = workspace_group_bytes;
 
   // The header is loaded here, so that the block's own reduction hides the load's latency.
   __device__ __forceinline__ explicit groups_barrier(void* workspace)
-      : workspace_(in_global<char>(workspace)), header_(header(blockIdx.x % header_copies)) {}
+      : workspace_(in_global<char>(workspace)),
+        header_(header(blockIdx.x % workspace_header_copies)) {}
 
   __device__ unsigned blocks() const { return not_hoisted(gridDim.x * gridDim.y * gridDim.z); }
   __device__ bool is_one_block() const { return false; }
@@ -50,15 +51,16 @@ class groups_barrier {
   __device__ unsigned signature() const { return 0; }
   __device__ tagged_total* tagged_slots() const {
     require_room();
-    return reinterpret_cast<tagged_total*>(workspace_ + header_totals_offset);
+    return reinterpret_cast<tagged_total*>(workspace_ + workspace_totals_offset);
   }
   template <class>
   __device__ T* slots(unsigned of_phase) const {
     require_room();
-    return reinterpret_cast<T*>(workspace_ + header_slots_offset + of_phase * header_.half_bytes);
+    return reinterpret_cast<T*>(workspace_ + workspace_slots_offset +
+                                of_phase * header_.half_bytes);
   }
   __device__ char* group_counters() const {
-    return workspace_ + header_slots_offset + 2 * header_.half_bytes;
+    return workspace_ + workspace_slots_offset + 2 * header_.half_bytes;
   }
 
   __device__ void begin() const {}
@@ -73,11 +75,12 @@ class groups_barrier {
   __device__ void meet_by_block() const { cooperative_groups::this_grid().sync(); }
 
   __device__ __forceinline__ void leave(outcome) const {
-    // If gridDim.x is less than header_copies, the blocks also update the copies of the header that
-    // none of them reads, since a later launch may have a wider grid.
+    // If gridDim.x is less than workspace_header_copies, the blocks also update the copies of the
+    // header that none of them reads, since a later launch may have a wider grid.
     if (rank_in_block() == 0) {
 #pragma unroll 1
-      for (unsigned copy = blockIdx.x % header_copies; copy < header_copies; copy += gridDim.x) {
+      for (unsigned copy = blockIdx.x % workspace_header_copies; copy < workspace_header_copies;
+           copy += gridDim.x) {
         header(copy).call = header_.call + 1;
       }
     }

@@ -168,11 +168,12 @@ struct alignas(16) workspace_header {
   unsigned mark;
 };
 constexpr unsigned workspace_mark = 0x7fa5c003;  // Other data is unlikely to have it.
-constexpr unsigned header_copies = 32;
+constexpr unsigned workspace_header_copies = 32;
 constexpr unsigned header_spacing = 256;
-constexpr unsigned header_group_bytes = group_spacing + total_bytes(group_blocks);
-constexpr unsigned header_totals_offset = header_copies * header_spacing;
-constexpr unsigned header_slots_offset = header_totals_offset + total_bytes(most_ungrouped_blocks);
+constexpr unsigned workspace_group_bytes = group_spacing + total_bytes(group_blocks);
+constexpr unsigned workspace_totals_offset = workspace_header_copies * header_spacing;
+constexpr unsigned workspace_slots_offset =
+    workspace_totals_offset + total_bytes(most_ungrouped_blocks);
 
 }  // namespace detail
 }  // namespace pycuda_coop

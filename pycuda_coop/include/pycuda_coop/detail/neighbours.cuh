@@ -73,20 +73,20 @@ __device__ __forceinline__ int distinct_block(const grid_arguments& grid,
 // Caches a thread's neighbour and counters from the block's last sync_with(), for each thread of
 // the first warp. If the neighbour is the same again, this saves a trip to L2, and as much time
 // again in instructions.
-struct alignas(16) meeting {
+struct alignas(16) neighbour_state {
   int with;
   unsigned count;
   unsigned ours;  // The indices of the two counters. They are equal if there is no neighbour.
   unsigned theirs;
 };
-__device__ __forceinline__ meeting& last_meeting(unsigned position) {
-  __shared__ meeting meetings[warp_size];
-  return meetings[position];
+__device__ __forceinline__ neighbour_state& cached_neighbour(unsigned position) {
+  __shared__ neighbour_state neighbours[warp_size];
+  return neighbours[position];
 }
 
 // A relaxed load of this block's own counter is enough, since a block barrier has followed every
 // earlier store to it.
-__device__ __forceinline__ meeting new_meeting(const grid_arguments& grid, int other) {
+__device__ __forceinline__ neighbour_state new_neighbour(const grid_arguments& grid, int other) {
   const unsigned own = not_hoisted(block_rank(grid));
   if (unsigned(other) >= grid.blocks) return {other, 0, 0, 0};
   const unsigned ours = counter_index(grid, own, other);
@@ -107,7 +107,7 @@ __device__ __forceinline__ outcome await_neighbour(const grid_arguments& grid, u
     if (exists && has_reached(load_acquire(theirs), count)) return outcome::passed;
     if (!timer.is_due()) continue;
     const barrier_word barrier = load_relaxed(&control_of(grid)->barrier);
-    const outcome result = timer.look(grid, barrier, call, other);
+    const outcome result = timer.check_deadline(grid, barrier, call, other);
     if (result != outcome::passed) return result;
   }
 }
@@ -145,7 +145,7 @@ __device__ __forceinline__ void sync_neighbours_slowly(const grid_arguments& gri
   leave_barrier(grid, call, result);
   // The block's threads share one status, so it is cleared only after all of them have finished
   // waiting.
-  timer.succeed(grid);
+  timer.clear_status(grid);
 }
 
 template <unsigned count>
@@ -155,11 +155,11 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
   constexpr unsigned in_small_block = ~0u;
   const unsigned rank = threads_in_block() < warp_size ? in_small_block : rank_in_block();
   const int other = distinct_block(grid, blocks, rank);
-  meeting now{};
+  neighbour_state now{};
   if (rank < warp_size) {
-    now = last_meeting(rank);
+    now = cached_neighbour(rank);
     if (__builtin_expect(now.with != other || earlier_calls == 0, false)) {
-      last_meeting(rank) = now = new_meeting(grid, other);
+      cached_neighbour(rank) = now = new_neighbour(grid, other);
     }
   }
 
@@ -169,7 +169,7 @@ __device__ __forceinline__ void sync_neighbours(const grid_arguments& grid,
   bool is_unusual = rank == in_small_block || other >= 0;
   if (now.ours != now.theirs) {
     store_release(neighbour_counters_of(grid) + now.ours, ++now.count);
-    last_meeting(rank).count = now.count;
+    cached_neighbour(rank).count = now.count;
     is_unusual = !soon_reaches(neighbour_counters_of(grid) + now.theirs, now.count);
   } else if (__builtin_expect(earlier_calls % 16 == 0, false) && rank == threads_in_block() - 1) {
     // Only one call in 16 checks for a stop, since a thousand blocks would queue for that word.

@@ -34,8 +34,8 @@ struct extreme : built_in_operator {
   }
 };
 
-// As in C++, the sum of bools, chars or shorts is an int. Keep these aliases out of signatures:
-// there nvcc would take the alias's line for the caller's.
+// As in C++, the sum of bools, chars or shorts is an int. Keep these aliases out of the signatures
+// of Grid's methods: __builtin_LINE() would then give the alias's line, and not the caller's.
 template <class T>
 using promoted = std::conditional_t<std::is_integral<T>::value && sizeof(T) < sizeof(int), int, T>;
 
