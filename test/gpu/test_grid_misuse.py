@@ -33,7 +33,7 @@ def test_threads_of_one_block(grid):
     """A warp that waited for itself would poll nothing, so the cap on polls is no rescue here."""
     run_script(
         f"""
-        import itertools, pycuda.autoinit, pytest
+        import itertools, time, pycuda.autoinit, pytest
         from mixed_calls import CALLS, BarrierTimeoutError, Meetings
         from rescue import killing_the_context_after
 
@@ -45,7 +45,8 @@ def test_threads_of_one_block(grid):
                 error = meetings.check_refused(first, second, rank, earlier=first % 2)
                 assert "threads of block {grid // 2} call" in str(error)
 
-            for rank in (1, 10, 31, 32, 63, 64, 100):
+            for rank in (1, 10, 31, 32, 33, 63, 64, 100) * 10:
+                time.sleep(0.001)  # The first thread is then late, as it asks the host for a stop.
                 assert meetings.run(meetings.two_lines, rank)[0] == meetings.threads
 
             for extra in (10, 32, {BLOCK}):

@@ -60,7 +60,10 @@ __device__ __noinline__ unsigned vote_in_split_warp(bool own) {
 template <vote kind>
 __device__ __forceinline__ unsigned sync_block_and_vote(bool own) {
   if (__builtin_expect(__activemask() == whole_warp::mask, true)) return vote_at_barrier<kind>(own);
-  return vote_in_split_warp<kind>(own);
+  const unsigned result = vote_in_split_warp<kind>(own);
+  // An H100 faults if one part enters that function again before the other has left it.
+  sync_lanes(whole_warp{});
+  return result;
 }
 
 __device__ __forceinline__ unsigned sync_block_count(bool own) {
