@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import run_python
+from checked import run_check
 from pycuda import gpuarray
 
 from pycuda_coop import SourceModule
@@ -95,9 +95,9 @@ def test_check_keeps_the_word_for_pycudas_class(tmp_path):
         "import pycuda.autoinit, pycuda.compiler\n"
         f"module = pycuda.compiler.SourceModule({HEADERS.splitlines()[0] + chr(10) + PLAIN!r}"
         " + '__global__ void k() { cooperative_groups::this_grid().sync(); }', no_extern_c=True)\n"
-        "print('ld.global.nc' in module._pycuda_coop_loaded.ptx.text)\n"
+        "print('ld.global.nc' in module._pycuda_coop_sources[0].ptx.text)\n"
     )
-    assert "True" in run_python("-m", "pycuda_coop", "check", tmp_path / "program.py").stdout
+    assert "True" in run_check(tmp_path / "program.py").stdout
 
 
 @pytest.mark.gpu
