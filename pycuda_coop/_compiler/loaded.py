@@ -96,7 +96,9 @@ class Loaded:
         try:
             yield
         except LogicError as error:
-            if "symbol not found" not in str(error) or not self.ptx.externals:
+            # The driver says the second of relocatable code.
+            is_unlinked = "symbol not found" in str(error) or "image is invalid" in str(error)
+            if not (is_unlinked and self.ptx.externals):
                 raise
             missing = ", ".join(signature_of(each).name for each in self.ptx.externals[:5])
             has_grid = any(_GRID_IN_SYMBOL in each for each, _ in self._declarations.values())

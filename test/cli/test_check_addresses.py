@@ -108,6 +108,18 @@ def test_other_mistakes(tmp_path, code, wrong, message):
     assert_silent(check(tmp_path, start, code.replace("DTYPE", "'f4'")))
 
 
+def test_grid_kernel(tmp_path):
+    code = '''
+    import pycuda_coop
+    k = pycuda_coop.SourceModule("""#include <pycuda_coop/grid.cuh>
+    __global__ void k(pycuda_coop::Grid grid, int *n, float *x) { *n += *x; }""").get_function("k")
+    k(drv.to_device(np.ones(1, "i4")), drv.to_device(np.ones(1, DTYPE)), work=1)  # here
+    '''
+    finding = the_finding(check(tmp_path, code.replace("DTYPE", "'f8'")))
+    assert finding.startswith('parameter 1 of "k" (float* x): it got memory that holds float64')
+    assert_silent(check(tmp_path, code.replace("DTYPE", "'f4'")))
+
+
 def test_memory_that_is_rightly_reused(tmp_path):
     code = """
     x = filled('f8'); drv.memcpy_htod(x, np.ones(16, 'f4')); run('twice', x)
@@ -147,6 +159,8 @@ def test_memory_of_several_types(tmp_path):
     run('twice', filled('u1')), run('twice', filled('c8'))
     run('twice', drv.to_device(np.zeros(4, 'f8'))), run('twice', drv.to_device(b'1234' * 4))
     run('twice', drv.to_device(np.ones(4, 'f4, i4')))
+    run('twice', drv.to_device(np.ones(4, gpuarray.vec.float3)))
+    run('twice', drv.to_device(np.ones((2, 3), 'f4', order='F')))
     run('through', filled('i4'))
     x = filled('i4'); drv.memcpy_htod(int(x) + 16, values('f8')); run('twice', x)
     x = gpuarray.zeros(4, 'i4'); run('twice', np.intp(x.view('f4').gpudata)); x.view('f4').get()

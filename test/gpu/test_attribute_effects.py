@@ -58,7 +58,7 @@ def need(device, name):
 
 
 def only_node(graph):
-    ((node, _),) = _native.graph_nodes(graph._recording.graph.handle)
+    ((node, _),) = _native.graph_nodes(graph._recording.graph)
     return node
 
 

@@ -49,7 +49,7 @@ def test_threads_of_one_block(grid):
                 time.sleep(0.001)  # The first thread is then late, as it asks the host for a stop.
                 assert meetings.run(meetings.two_lines, rank)[0] == meetings.threads
 
-            for extra in (10, 32, {BLOCK}):
+            for extra in (10, 32, {BLOCK if grid > 1 else 63}):
                 for sums in (False, True):
                     with pytest.raises(BarrierTimeoutError, match="loop whose count differs"):
                         meetings.run(meetings.uneven_loop, meetings.threads + extra, sums)

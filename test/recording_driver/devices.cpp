@@ -62,9 +62,12 @@ extern "C" void recording_set_device_attribute(int device, int attribute, int va
   device_attributes[attribute].at(device) = value;
 }
 
+static bool is_initialized = false;
+
 API(cuInit, unsigned) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   REQUIRE(visible == nullptr || *visible != '\0', NO_DEVICE);
+  is_initialized = true;
   return CUDA_SUCCESS;
 }
 
@@ -152,6 +155,7 @@ API(cuCtxPopCurrent_v2, Context** context) {
 
 API(cuCtxGetCurrent, Context** context) {
   ENTER;
+  REQUIRE(is_initialized, NOT_INITIALIZED);
   *context = current_context();
   return CUDA_SUCCESS;
 }

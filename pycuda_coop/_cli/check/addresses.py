@@ -104,7 +104,7 @@ class AddressChecks:
             if not (allocation := self._allocations.at(address)):
                 return
             number = _number_in_host(source)
-            if number and not source.any():
+            if number and not np.ravel(source, "K").view(np.uint8).any():
                 number = None  # Zeros are the same in every type.
             held = allocation.contents_at(address) if allocation.declared() else None
             if number and held and held.type and not _are_alike(number, held.type):

@@ -57,7 +57,8 @@ class Checker:
 
     def finish(self) -> None:
         """Call it again at exit, for the program's threads and exit handlers."""
-        if _native.current_context() and not _native.all_recordings():
+        # Before any launch, the driver may not even be initialized.
+        if self._last_unwaited and _native.current_context() and not _native.all_recordings():
             try:
                 if any(each.unwaited for each in self._watchdog.deadlines):
                     drv.Context.synchronize()
@@ -112,7 +113,6 @@ class Checker:
         waits = self._waits and not (is_captured or has_grid or self._is_grid_kernel_running())
         name, line = _native.kernel_name(function), callers_line()
         shared, attributes = description[2:4]
-        values = values[has_grid:]
         launch = Launch(
             name, kernel, line, attributes, shared, stream, arguments, values, is_captured, waits
         )

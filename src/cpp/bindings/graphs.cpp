@@ -187,7 +187,8 @@ struct Pin {
 
 // Python starts one by itself only once the count of new objects has passed its threshold.
 bool is_requested_collection() {
-  const py::object gc = py::import("gc");
+  // Not py::import(), which needs the __import__ of whatever frame the collection has interrupted.
+  const py::object gc(Ref(PyImport_ImportModuleLevel("gc", nullptr, nullptr, nullptr, 0)));
   return !gc.attr("isenabled")() || gc.attr("get_count")()[0] < gc.attr("get_threshold")()[0];
 }
 
