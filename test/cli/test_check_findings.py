@@ -375,3 +375,16 @@ def test_report_of_a_missed_deadline(tmp_path):
     """
     finding = the_finding(check(tmp_path, SYNC, program, options=["--no-sync", "--timeout", "2"]))
     assert re.search('"meet" has waited for 2 s.*Of 6 blocks, blocks 1 to 2, 4 did not', finding)
+
+
+@pytest.mark.recording
+@pytest.mark.parametrize("shared", [0, 128])
+def test_fault_with_dynamic_shared_memory(tmp_path, shared):
+    program = f"""
+    from harness import recorder
+    source = "__global__ void k(int *x) {{ extern __shared__ int tile[]; if (x) *x = tile[*x]; }}"
+    k = SourceModule(source).get_function("k")
+    recorder.fail("cuStreamSynchronize", 700, after=1)
+    k(None, block=(1, 1, 1), shared={shared})  # here
+    """
+    assert ("extern __shared__" in the_finding(check(tmp_path, program))) == (shared == 0)

@@ -222,3 +222,10 @@ def test_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     store.load("used")
     store.store("new", entry)
     assert {path.stem for path in tmp_path.iterdir()} == {"used", "new", "pycudas"}
+
+
+def test_relocatable_code_that_the_driver_calls_invalid(recorder):
+    source = "extern __device__ int other(); __global__ void k(int *out) { *out = other(); }"
+    recorder.fail("cuModuleLoadDataEx", 200)
+    with pytest.raises(drv.LogicError, match=r"does not define: other.*DynamicSourceModule"):
+        SourceModule(source, options=["-rdc=true"]).get_function("k")
