@@ -10,6 +10,7 @@ from typing import Any
 from .. import _native
 from .._arguments.keywords import keywords_of_parameters, positional_count
 from .._arguments.structs import role_of
+from .._cuda import Result
 from .._errors import LogicError
 from .._pycuda import drv
 from .._signatures import fatbin, ptx
@@ -97,7 +98,8 @@ class Loaded:
             yield
         except LogicError as error:
             # The driver says the second of relocatable code.
-            is_unlinked = "symbol not found" in str(error) or "image is invalid" in str(error)
+            causes = "symbol not found", _native.error_text(Result.INVALID_IMAGE)
+            is_unlinked = any(cause in str(error) for cause in causes)
             if not (is_unlinked and self.ptx.externals):
                 raise
             missing = ", ".join(signature_of(each).name for each in self.ptx.externals[:5])
