@@ -63,8 +63,9 @@ __device__ void lloyd(Grid& grid, const Point* points, int count, Point* result,
 }
 
 // The threads of a block contend for its sums, so blocks are small. work= keeps to this bound.
-__global__ void __launch_bounds__(256, 8) k_means(Grid grid, const Point* points, int count,
-                                                Point* centres, float tolerance, int* iterations) {
+__global__ void __launch_bounds__(256, 8)
+    k_means(Grid grid, const Point* points, int count, Point* centres, float tolerance,
+            int* iterations) {
   lloyd(grid, points, count, centres, tolerance, iterations,
         [&](float* sums, int) { grid.sum_arrays(sums, sum_count); });
 }

@@ -54,11 +54,11 @@ void read_numbers(PyObject* sequence, Axes::Numbers& numbers) {
   return view.owner.get() != Py_None;
 }
 
-}  // namespace
-
-[[noreturn]] static void refuse_freed_memory() {
+[[noreturn]] void refuse_freed_memory() {
   throw BadValue{hooks.ArgumentError, text("is memory that has been freed")};
 }
+
+}  // namespace
 
 CUdeviceptr live_address(PyObject* allocation) {
   const auto address = allocation_address(allocation);

@@ -205,7 +205,7 @@ Deferred Executable::replace(const Recording& recording, bool may_update, const 
   Deferred entry = after_launches(used, false);
   was_updated_in_place_ = false;
   give_up_current(entry);
-  current_ = next;
+  current_ = std::move(next);
   adopt(recording);
   const CleanUpScope scope(context_);
   must_wait_ = ended_ && driver.cuEventQuery(ended_->handle) == CUDA_ERROR_NOT_READY;

@@ -71,6 +71,10 @@ std::vector<Workspace*> Recording::workspaces() const {
   return found;
 }
 
-Recording& recording_in(PyObject* object) { return boost::python::extract<Recording&>(object); }
+Recording& recording_in(PyObject* object) {
+  Recording* recording = boost::python::extract<Recording*>(object);
+  if (recording == nullptr) fail(PyExc_TypeError, "expected a Recording, not None");
+  return *recording;
+}
 
 }  // namespace coop

@@ -60,7 +60,7 @@ void size_for_work(Call& call, const Capacity& card) {
   const int64_t largest = request.chooses_block ? card.largest_block : threads_of(request.block);
   // One problem alone is spread over the card. Problems that are many already fill it.
   const WideInt per_card_thread =
-      WideInt{items} * request.batch / (card.multiprocessors * int64_t{card.largest_block});
+      WideInt{items} * request.batch / (WideInt{card.multiprocessors} * card.largest_block);
   const auto per_thread = request.batch > 1
                               ? static_cast<int64_t>(std::clamp<WideInt>(
                                     per_card_thread, 1, most_items_per_thread_of_batch))
