@@ -1,13 +1,9 @@
 """Kernels with a Grid parameter, for several test files. None can wait without bound."""
 
-import functools
-
 import numpy as np
 from pycuda import driver as drv
 from pycuda import gpuarray
-from rescue import POLL_CAP
-
-from pycuda_coop import SourceModule
+from rescue import capped_kernel
 
 SOURCE = """#include <cooperative_groups.h>
 #include <pycuda_coop/grid.cuh>
@@ -120,15 +116,8 @@ BARRIERS = ["whole", "sum", "scan", "arrays", "neighbours"]
 LONG = 20_000, 2e-4
 
 
-@functools.cache
-def grid_module():
-    return SourceModule(SOURCE, options=[POLL_CAP])
-
-
 def grid_kernel(name, timeout=10):
-    kernel = grid_module().get_function(name)
-    kernel.barrier_timeout = timeout
-    return kernel
+    return capped_kernel(SOURCE, name, timeout)
 
 
 def line_of(comment):

@@ -1,12 +1,10 @@
 """Kernels whose threads make different calls at one barrier, in a build that caps each poll."""
 
-import functools
-
 import pytest
 from pycuda import gpuarray
-from rescue import POLL_CAP
+from rescue import capped_kernel
 
-from pycuda_coop import BarrierTimeoutError, SourceModule, wait
+from pycuda_coop import BarrierTimeoutError, wait
 
 CALLS = [
     "grid.sync()",
@@ -85,15 +83,8 @@ __global__ void sum_at(Grid grid, int place, double *global, double *out) {{
 """
 
 
-@functools.cache
-def _module():
-    return SourceModule(SOURCE, options=[POLL_CAP])
-
-
 def kernel(name, timeout=0.1):
-    function = _module().get_function(name)
-    function.barrier_timeout = timeout
-    return function
+    return capped_kernel(SOURCE, name, timeout)
 
 
 class Meetings:

@@ -1,11 +1,14 @@
 """Ends a test of a hang by means that do not depend on the code under test."""
 
 import faulthandler
+import functools
 from contextlib import contextmanager
 
 import numpy as np
 from pycuda import compiler
 from pycuda import driver as drv
+
+from pycuda_coop import SourceModule
 
 SOURCE = """
 __global__ void trap_unless_released(const volatile int *released, int seconds) {
@@ -16,6 +19,17 @@ __global__ void trap_unless_released(const volatile int *released, int seconds) 
 }"""
 # For a build whose polling loops end their thread after some seconds, whatever the deadline does.
 POLL_CAP = "-DPYCUDA_COOP_MOST_POLLS=20000000"
+
+
+@functools.cache
+def capped_module(source):
+    return SourceModule(source, options=[POLL_CAP])
+
+
+def capped_kernel(source, name, timeout):
+    kernel = capped_module(source).get_function(name)
+    kernel.barrier_timeout = timeout
+    return kernel
 
 
 @contextmanager

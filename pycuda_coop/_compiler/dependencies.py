@@ -43,7 +43,7 @@ def note_dependencies(
 
 
 def _optional_headers(source: str, files: Iterable[str]) -> list[str]:
-    """Those that __has_include looks for. One that appears later changes the build."""
+    """The headers that __has_include looks for. If one appears later, the build changes."""
     texts = [source]
     for path in files:
         with suppress(OSError):

@@ -97,7 +97,7 @@ class Loaded:
         try:
             yield
         except LogicError as error:
-            # The driver says the second of relocatable code.
+            # For relocatable code that is not linked, the driver reports an invalid image.
             causes = "symbol not found", _native.error_text(Result.INVALID_IMAGE)
             is_unlinked = any(cause in str(error) for cause in causes)
             if not (is_unlinked and self.ptx.externals):

@@ -15,8 +15,9 @@ IGNORING_OPTIONS = ("-D__restrict__=", "-D__restrict=")
 
 # In the C that nvcc generates for the device. Its own declarations, as of printf(), do not count.
 _USE = re.compile(rb"^(?!.*__device_builtin__).*__restrict", re.MULTILINE)
-# The last is left by every barrier of a Grid: see block_barriers.cuh.
-_WAITS = ("griddepcontrol.wait", "barrier.cluster.wait", "pycuda_coop_needs_barriers")
+# Every barrier of a Grid leaves this name in the PTX: see block_barriers.cuh.
+GRID_BARRIER_MARK = "pycuda_coop_needs_barriers"
+_WAITS = ("griddepcontrol.wait", "barrier.cluster.wait", GRID_BARRIER_MARK)
 _WAIT_IN_SOURCE = re.compile(r"pycuda_coop::Grid|this_grid|cudaGridDependencySynchronize")
 
 

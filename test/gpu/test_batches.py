@@ -1,6 +1,5 @@
 """Every collective on any shape of block, grid and batch, and how a batch fails or is stopped."""
 
-import functools
 import gc
 import math
 import os
@@ -14,9 +13,9 @@ import pytest
 from harness import run_script
 from pycuda import driver as drv
 from pycuda import gpuarray
-from rescue import POLL_CAP
+from rescue import capped_kernel
 
-from pycuda_coop import BarrierTimeoutError, SourceModule, capture, wait
+from pycuda_coop import BarrierTimeoutError, capture, wait
 
 SOURCE = """
 #include <pycuda_coop/grid.cuh>
@@ -110,15 +109,8 @@ __global__ void run_long(Grid grid, int steps, unsigned pause_ns, int *finished)
 """
 
 
-@functools.cache
-def module():
-    return SourceModule(SOURCE, options=[POLL_CAP])
-
-
 def kernel(name, timeout=10):
-    function = module().get_function(name)
-    function.barrier_timeout = timeout
-    return function
+    return capped_kernel(SOURCE, name, timeout)
 
 
 def expected_row(x, problem, source, threads):

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pycuda.autoprimaryctx
 import pytest
-from grid_kernels import LONG, check_next_launch, grid_kernel, grid_module, zeros
+from grid_kernels import LONG, SOURCE, check_next_launch, grid_kernel, zeros
 from harness import run_script
 from kernels import in_another_thread
 from pycuda import driver as drv
 from pycuda import gpuarray
+from rescue import capped_module
 
 from pycuda_coop import capture, wait
 
@@ -104,7 +105,7 @@ def test_timeout_with_a_temporary_argument(name):
 
 def test_timeout_with_a_temporary_module():
     finished = zeros()
-    grid_module.__wrapped__().get_function("run_long")(0, *LONG, finished, **SMALL)
+    capped_module.__wrapped__(SOURCE).get_function("run_long")(0, *LONG, finished, **SMALL)
     with pytest.raises(TimeoutError, match="were stopped"):
         wait(timeout=0.05)
 

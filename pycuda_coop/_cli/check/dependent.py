@@ -6,14 +6,15 @@ from collections import deque
 from typing import NamedTuple
 
 from ... import _native
+from ..._graphs.operands import Extent
 from .findings import Findings
-from .kernels import Launch, overlap
+from .kernels import Launch
 
 _MOST_WRITES = 256
 
 
 class _Write(NamedTuple):
-    memory: range
+    memory: Extent
     kernel: str
 
 
@@ -53,7 +54,7 @@ class DependentLaunches:
             if index not in launch.kernel.access.constant_reads:
                 continue
             for write in tuple(writes):
-                if overlap(memory, write.memory):
+                if memory.overlaps(write.memory):
                     self._findings.add(
                         f"{launch.kernel.signature.subject(index)}: this dependent launch reads it "
                         f'as constant, and "{write.kernel}" ahead of it may write there. nvcc can '

@@ -8,6 +8,7 @@ from ..._compiler.cache import Entry
 from ..._compiler.layouts import Layouts
 from ..._compiler.loaded import ptx_of
 from ..._compiler.nvcc import get_include
+from ..._compiler.restrict import GRID_BARRIER_MARK
 from ..._pycuda import drv
 from ..._signatures.names import display_name
 from ..._signatures.ptx import Ptx
@@ -16,7 +17,6 @@ from .findings import Findings
 
 _REGISTER_STEP = 8  # A warp's registers are allocated in such steps for each thread.
 _FREE_REGISTERS = 32  # So many never limit the occupancy.
-_GRID_BARRIER = "pycuda_coop_needs_barriers"
 
 
 def instrumented(entry: Entry, ptx: Ptx, layouts: Layouts, findings: Findings) -> Entry:
@@ -34,7 +34,7 @@ def instrumented(entry: Entry, ptx: Ptx, layouts: Layouts, findings: Findings) -
         return entry
 
     # All blocks of these must be resident, so their grids depend on their registers.
-    resident = syncing + [each for each in ptx.kernels if _GRID_BARRIER in ptx.code_of(each)]
+    resident = syncing + [each for each in ptx.kernels if GRID_BARRIER_MARK in ptx.code_of(each)]
     missing = " and no ".join(checks)
     try:
         checked = layouts.compile_with(prelude, *options)

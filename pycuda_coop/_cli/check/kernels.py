@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ... import _native
+from ..._graphs.operands import Extent, extent_of
 from ..._signatures.model import Pointer
 from ..._signatures.ptx import Ptx
 from ..._signatures.signatures import Signature
@@ -66,18 +65,12 @@ class Launch(NamedTuple):
     is_captured: bool
     waits: bool
 
-    def pointers(self) -> Iterator[tuple[int, range]]:
+    def pointers(self) -> Iterator[tuple[int, Extent]]:
         """The index of each pointer parameter, and its memory. An address counts as one byte."""
         parameters = self.kernel.signature.parameters if self.kernel else []
+        has_all_arguments = len(self.arguments) == len(parameters)
         for index, (parameter, value) in enumerate(zip(parameters, self.values, strict=False)):
-            start, size = int.from_bytes(value, "little"), None
-            if not isinstance(parameter.type, Pointer) or not start:
-                continue
-            if len(self.arguments) == len(parameters):
-                with suppress(ValueError):  # An address, or In().
-                    start, size = _native.memory_extent(self.arguments[index])
-            yield index, range(start, start + (size or 1))
-
-
-def overlap(first: range, second: range) -> bool:
-    return first.start < second.stop and second.start < first.stop
+            address = int.from_bytes(value, "little")
+            if isinstance(parameter.type, Pointer) and address:
+                of_array = extent_of(self.arguments[index]) if has_all_arguments else None
+                yield index, of_array or Extent(address, address + 1)

@@ -25,7 +25,6 @@ class Allocation:
     def __init__(self, memory: range, holder: object) -> None:
         self.memory = memory
         self._holder = weakref.ref(holder)
-        owners.watch_for_free(holder)
         self.written: Contents | None = None  # By the last copies or kernels.
         # By the variable's declaration or the array that owns it. This outranks what was written.
         self.declared: Callable[[], Contents | None] = lambda: None

@@ -13,7 +13,7 @@ from ..._compiler.restrict import IGNORING_OPTIONS
 from ..._pycuda import drv
 from ..._signatures.ptx import BARRIER_ARRIVAL
 from .findings import Findings
-from .kernels import Launch, overlap
+from .kernels import Launch
 
 _REGISTER = re.compile(r"%r[ds]?\d+")
 _ARITHMETIC = re.compile(
@@ -69,7 +69,7 @@ def check_restricted_pointers(launch: Launch, findings: Findings) -> None:
     written = [memory for index, memory in pointers.items() if index in kernel.access.writes]
     for index, memory in pointers.items():
         is_stale = index in kernel.lost_loads or index in kernel.access.constant_reads
-        if is_stale and any(overlap(memory, each) for each in written):
+        if is_stale and any(map(memory.overlaps, written)):
             findings.add(
                 f"{kernel.signature.subject(index)}: the kernel writes there, and __restrict__ "
                 "lets nvcc reuse a value from before grid.sync(). So a thread misses what another "
