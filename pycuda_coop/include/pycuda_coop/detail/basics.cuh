@@ -1,4 +1,4 @@
-// Private: ranks, loads and the clock.
+// Private: ranks, the block's barrier, loads and the clock.
 #pragma once
 
 #include "layout.h"
@@ -14,6 +14,9 @@ enum class outcome { passed, ended, timed_out };
 __device__ __forceinline__ unsigned rank_in_block() {
   return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 }
+
+// Unlike __syncthreads(), this lets the lanes of a warp arrive at different instructions.
+__device__ __forceinline__ void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 // Keeps the compiler from moving what is derived from `value` out of the caller's loop. There it
 // would take registers for the whole loop, and each spilled one costs a trip to L2 after a barrier.

@@ -21,8 +21,6 @@
 namespace pycuda_coop {
 namespace detail {
 
-__device__ __forceinline__ void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
-
 enum class vote { count, any };
 
 template <vote kind>
@@ -98,7 +96,7 @@ __device__ __forceinline__ void begin_call(const grid_arguments& grid, barrier_c
   exit_unless(announce_call(call, extra), grid, call);
 }
 
-// Each grid barrier lies between enter_barrier() and leave_barrier(), which are block barriers.
+// Each grid barrier lies between two block barriers, such as enter_barrier() and leave_barrier().
 // sync() announces no call, so enter_barrier() is its first barrier.
 __device__ __forceinline__ void enter_barrier(const grid_arguments& grid, barrier_call call) {
   PYCUDA_COOP_NEEDS("barriers", 1);

@@ -172,8 +172,8 @@ __device__ __forceinline__ T block_total(Block block, Op& op) {
 
 // The result may be read with no further barrier, since the next collective writes block_values()
 // only after the block barrier in its begin().
-template <class T, class Barrier, class Block, class Op>
-__device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block block, Op& op) {
+template <class T, class Block, class Op>
+__device__ __forceinline__ T reduce_one_block(Block block, Op& op) {
   // With few warps, it is faster for every thread to combine their totals than to wait at another
   // block barrier.
   if constexpr (std::is_same<Block, block_of_whole_warps>::value) {
@@ -183,7 +183,7 @@ __device__ __forceinline__ T reduce_one_block(const Barrier& barrier, Block bloc
     const T total = block_total<T>(block, op);
     if (block.rank == 0) block_values<T>()[warp_size] = total;
   }
-  barrier.leave(outcome::passed);
+  sync_block();
   return block_values<T>()[warp_size];
 }
 
@@ -195,7 +195,7 @@ __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op
     if (barrier.is_one_block() && has_whole_warps()) {
       const block_of_whole_warps block{barrier.enter_one_block(
           [&](unsigned rank) { store_warp_total(block_of_whole_warps{rank}, value, op); })};
-      return reduce_one_block<T>(barrier, block, op);
+      return reduce_one_block<T>(block, op);
     }
   }
   auto& shared = block_values<T>();
@@ -212,7 +212,7 @@ __device__ __forceinline__ T reduce_grid(const Barrier& barrier, T value, Op& op
     const unsigned long long tag = may_tag ? barrier.tag() : 0;
     if (!is_usual) barrier.check_stop();
     barrier.enter(tags);
-    if (!is_usual && barrier.is_one_block()) return reduce_one_block<T>(barrier, block, op);
+    if (!is_usual && barrier.is_one_block()) return reduce_one_block<T>(block, op);
     if constexpr (may_tag) {
       const auto of_block = [&] { return block_total<T>(block, op); };
       if (tags) return reduce_during_barrier<T>(barrier, tag, block, of_block, op);

@@ -38,13 +38,13 @@ __device__ __forceinline__ bool are_in_conflict(unsigned signature, unsigned oth
 }
 
 // How long a thread has waited. The fields are volatile to keep them out of registers. The first
-// barrier_timer::look() initializes them.
+// barrier_timer::check_deadline() initializes them.
 struct wait_clock {
   volatile unsigned long long waited_ns;
   volatile unsigned last_look;
 };
 
-// Times one thread's wait. It reads the clock, in look(), only once in many polls.
+// Times one thread's wait. It looks at the clock only once in many polls.
 class barrier_timer {
  public:
   __device__ __forceinline__ explicit barrier_timer(wait_clock& clock) : clock_(clock) {}
@@ -83,8 +83,8 @@ class barrier_timer {
 
   __device__ __forceinline__ bool was_long() const { return polls_ >= polls_per_look; }
 
-  // Clears the status that look() has written. The launcher relies on all statuses being zero after
-  // a launch that has ended well.
+  // Clears the status that check_deadline() has written. The launcher relies on all statuses being
+  // zero after a launch that has ended well.
   __device__ __forceinline__ void clear_status(const grid_arguments& grid) const {
     if (__builtin_expect(!was_long(), true)) return;
     volatile block_status& status = status_of(grid, not_hoisted(block_rank(grid)));

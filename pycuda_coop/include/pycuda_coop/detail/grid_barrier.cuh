@@ -118,14 +118,22 @@ class grid_barrier {
 };
 
 __device__ __forceinline__ void sync_grid(const grid_arguments& grid, barrier_call call) {
-  const grid_barrier barrier(grid, call);
+  if (grid.blocks == 1) {
+    check_stop_of_one_block(grid);
+    return enter_barrier(grid, call);
+  }
   prepare_barrier(grid);
-  barrier.check_stop();
-  barrier.enter();
-  if (barrier.is_one_block()) return;
-  outcome result = outcome::passed;
-  if (grid.arrival != no_arrival) result = await(grid, arrive(grid, grid.arrival, call), call);
-  leave_barrier(grid, call, result);
+  enter_barrier(grid, call);
+  // Only one thread waits here, so it passes its outcome on in shared memory, which is faster than
+  // the vote in leave_barrier(). The next call writes it only behind its own enter_barrier().
+  __shared__ outcome of_block;
+  const bool waits = grid.arrival != no_arrival;
+  if (waits) of_block = await(grid, arrive(grid, grid.arrival, call), call);
+  sync_block();
+  if (__builtin_expect(of_block != outcome::passed, false)) {
+    finish_thread(grid, call.line, waits ? of_block : outcome::passed);
+    exit_thread();
+  }
 }
 
 }  // namespace detail
