@@ -77,7 +77,7 @@ def test_conversions_of_an_untyped_call(recorder, form, value):
         (typed_graph, 0, drv.In(np.zeros(4, np.float32)), drv.LogicError, r"In\(\.\.\.\)"),
         (typed_graph, 4, 0, IndexError, "takes 4 arguments"),
         (typed_graph, -1, 0, IndexError, "count from 0"),
-        (typed_graph, "scale", 0, TypeError, "integer"),
+        (typed_graph, "scale", 0, TypeError, "index, not the name"),
         (storing, 1, 3, ArgumentError, "a Python int has no size"),
         (storing, 1, np.float64(3), ArgumentError, "has 4 bytes"),
         (lambda: storing("prepared_call"), 1, 0.5, _pvt_struct.error, '1 of "store"'),

@@ -187,6 +187,10 @@ PyObject* set_argument_entry(PyObject* node, PyObject* const* arguments, Py_ssiz
     if (count != 2 || keywords != nullptr) {
       fail(PyExc_TypeError, "Node.set_argument() takes an index and a value, by position");
     }
+    if (PyUnicode_Check(arguments[0])) {
+      fail(PyExc_TypeError, "Node.set_argument() takes a parameter's index, not the name %R",
+           arguments[0]);
+    }
     const WideInt index = index_value(arguments[0]);
     while (!try_set_argument(node, index, arguments[1])) {
       py::object(borrow(node)).attr("_begin_editing")();
