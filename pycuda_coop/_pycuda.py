@@ -10,6 +10,7 @@ from pycuda import _pvt_struct
 
 VERSION: str = pycuda.VERSION_TEXT
 StructError: Any = _pvt_struct.error
+MEMSETS = tuple(f"memset_{kind}" for kind in ("d8", "d16", "d32", "d2d8", "d2d16", "d2d32"))
 
 
 class _MissingDriver:

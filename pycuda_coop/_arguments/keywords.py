@@ -24,7 +24,7 @@ CALL_KEYWORDS = (
 )
 
 
-def _is_the_launchs(name: str) -> bool:
+def _is_launch_keyword(name: str) -> bool:
     return name in CALL_KEYWORDS or name in ATTRIBUTES
 
 
@@ -34,7 +34,9 @@ def keywords_of_parameters(signature: Signature) -> dict[str, int]:
     counts = Counter(listed)  # Those of a parameter pack share a name.
     names = {name: index for index, name in enumerate(listed) if counts[name] == 1}
     escaped = {f"{name}_": index for name, index in names.items() if keyword.iskeyword(name)}
-    return {name: index for name, index in (escaped | names).items() if not _is_the_launchs(name)}
+    return {
+        name: index for name, index in (escaped | names).items() if not _is_launch_keyword(name)
+    }
 
 
 def positional_count(signature: Signature) -> int:
@@ -83,7 +85,7 @@ def repeated_argument_error(signature: Signature, index: int) -> Exception:
 def missing_argument_error(signature: Signature, index: int) -> Exception:
     name = signature.parameters[index].name
     remedy = f"Give it by position, or as {name}="
-    if _is_the_launchs(name):
+    if _is_launch_keyword(name):
         remedy = f"Give it by position, since {name}= is a keyword of the launch itself"
     elif index < positional_count(signature):
         remedy = "Give it by position"

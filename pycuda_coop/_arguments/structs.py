@@ -17,10 +17,9 @@ from .._signatures.model import (
     Scalar,
     Struct,
     Type,
-    Unread,
-    View,
     array_of,
     is_record,
+    is_view,
 )
 from .dtypes import to_numpy
 from .given import HostMemory, Items, Number, is_of_ml_dtypes
@@ -42,10 +41,9 @@ _RECORD_REMEDY = "Make the dtype with module.get_dtype(), or pass a dict."
 
 def role_of(type_: Type) -> str:
     """A member of Role in src/cpp/arguments/plan.hpp."""
-    # In a template, a view's name may not tell its extents.
-    if isinstance(type_, Unread) and type_.name.partition("<")[0].endswith(("::span", "::mdspan")):
+    if is_view(type_):
         return "view"
-    return {Pointer: "pointer", Scalar: "number", View: "view"}.get(type(type_), "compound")
+    return {Pointer: "pointer", Scalar: "number"}.get(type(type_), "compound")
 
 
 def what_it_takes(wanted: Struct | Array) -> str:

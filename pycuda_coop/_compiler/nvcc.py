@@ -35,8 +35,18 @@ _PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _ENVIRONMENT = (*_FLAG_VARIABLES, *_PATH_VARIABLES, "NVCC_CCBIN")
 # Such a file may name others, and the preprocessor's output lists none of them.
 _OPTIONS_FILE = re.compile(r"--options-file|(?:^|[\s,=])(?:-optf|@)")
-_WITHOUT_DEBUG_INFO = re.compile(r"\0(?:--?dopt[=\0]on|-lineinfo|--generate-line-info)(?=\0|$)")
+_AGAINST_DEBUG_INFO = ("-dopt=on", "--dopt=on", "-lineinfo", "--generate-line-info")
 _HOST_COMPILER = re.compile(r"(?:-ccbin|--compiler-bindir)[\s=]+(\S+)")
+
+
+def _fit_for_debug_info(options: Sequence[str]) -> Iterator[str]:
+    """Leaves out those that, with -G, give warnings or lose the debug information."""
+    remaining = iter(options)
+    for option in remaining:
+        if option in ("-dopt", "--dopt"):
+            next(remaining, None)  # Its only value is "on".
+        elif option not in _AGAINST_DEBUG_INFO:
+            yield option
 
 
 def get_include() -> str:
@@ -169,8 +179,7 @@ class Compiler:
     def _command(self, folder: Path, links: Links, added: Sequence[str]) -> list[str]:
         given = [*links.in_options(self._users_options), *self._options]
         if "-G" in added:
-            # With -G, these give warnings, or lose the debug information.
-            given = _WITHOUT_DEBUG_INFO.sub("", "\0".join(["", *given])).split("\0")[1:]
+            given = list(_fit_for_debug_info(given))
         given += [f"-I{links.safe_name(each)}" for each in self._folders]
         given += links.in_options(flag for flag in ("--keep", *added) if flag not in given)
         files = [str(folder), "-o", str(folder / f"{_STEM}.fatbin"), str(folder / f"{_STEM}.cu")]

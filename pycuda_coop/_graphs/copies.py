@@ -9,12 +9,11 @@ from typing import Any
 
 from .. import _native
 from .._errors import LogicError
-from .._pycuda import drv
+from .._pycuda import MEMSETS, drv
 from .recording import Recording
 
 Function = Callable[..., Any]
 
-_MEMSETS = ("d8", "d16", "d32", "d2d8", "d2d16", "d2d32")
 _UPLOAD = "Upload before the capture, or use set_async() or memcpy_htod_async()"
 _DOWNLOAD = (
     "Read the result after graph.launch(), or use get_async(). To test it, give graph.if_() the "
@@ -39,7 +38,7 @@ def interceptions() -> Iterator[tuple[Any, str, Any]]:
 
 
 def _replacements() -> Iterator[tuple[Any, str, Function]]:
-    for name in ("memcpy_dtod", *(f"memset_{kind}" for kind in _MEMSETS), *_HOST_COPIES):
+    for name in ("memcpy_dtod", *MEMSETS, *_HOST_COPIES):
         count = 2 if name in _HOST_COPIES else 5 if "d2d" in name else 3
         asynchronous = _recorded(f"{name}_async", getattr(drv, f"{name}_async"), count)
         yield drv, f"{name}_async", asynchronous

@@ -133,6 +133,13 @@ class Unread(Type):
     reason: str = ""
 
 
+def is_view(type_: Type) -> bool:
+    """In a template, a view's name may not tell its extents, so it stays unread at first."""
+    if isinstance(type_, Unread):
+        return type_.name.partition("<")[0].endswith(("::span", "::mdspan"))
+    return isinstance(type_, View)
+
+
 def is_record(type_: Type) -> bool:
     return isinstance(type_, Struct) and not type_.is_complex
 

@@ -22,6 +22,7 @@ from .model import (
     View,
     ViewForm,
     ViewOffsets,
+    is_view,
     pointer_to,
     scalar,
 )
@@ -140,8 +141,7 @@ class Signature:
 
     def _type_name(self, index: int) -> str:
         named = self.parameters[index].type
-        # In a template, only the debug information may tell that it is a view.
-        is_telling = named.name and not (isinstance(named, Unread) and "span<" in named.name)
+        is_telling = named.name and not (isinstance(named, Unread) and is_view(named))
         return named.name if is_telling else self.full_type(index).name
 
     def shown_type(self, index: int) -> str:

@@ -48,7 +48,7 @@ def test_any_order(positional, named):
     assert np.frombuffer(sent, np.int32).tolist() == [1, 2, 3]
 
 
-def test_grid_is_the_launchs():
+def test_grid_is_a_launch_keyword():
     sent = received(lambda out: kernel("with_grid")(first=7, out=out, block=1, grid=1), 4)
     assert np.frombuffer(sent[-4:], np.int32) == 7
 

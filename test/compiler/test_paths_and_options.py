@@ -128,7 +128,9 @@ def test_types_are_known(tmp_path, arguments):
     assert received(lambda out: kernel(out, np.int32(3), block=1), 4) == np.float32(3).tobytes()
 
 
-@pytest.mark.parametrize("options", [[], ["-dopt=on"], ["-lineinfo", "-Werror", "all-warnings"]])
+@pytest.mark.parametrize(
+    "options", [[], ["-dopt=on"], ["--dopt", "on"], ["-lineinfo", "-Werror", "all-warnings"]]
+)
 def test_get_dtype(options):
     source = "\ufeffstruct S { int n; double a; };\n__global__ void k(S) {}"
     assert SourceModule(source, options=options).get_dtype("S").itemsize == 16

@@ -10,13 +10,12 @@ from typing import Any
 from pycuda import gpuarray
 
 from ..._compiler.layouts import Layouts
-from ..._pycuda import drv
+from ..._pycuda import MEMSETS, drv
 from ..._signatures.model import Type
 from ..._signatures.names import signature_of
 from .addresses import AddressChecks
 
 LAYOUTS = "_pycuda_coop_layouts"  # An attribute of a Module: those of each of its sources.
-_MEMSETS = tuple(f"memset_{kind}" for kind in ("d8", "d16", "d32", "d2d8", "d2d16", "d2d32"))
 
 
 def observe_after(owner: Any, name: str, observe: Callable[..., object]) -> None:
@@ -53,7 +52,7 @@ def observe_memory(checks: AddressChecks) -> None:
         "memcpy_htod": to_device,
         "memcpy_dtoh": to_host,
         "memcpy_dtod": on_device,
-        **dict.fromkeys((*_MEMSETS, "memcpy_peer"), of_unknown_type),
+        **dict.fromkeys((*MEMSETS, "memcpy_peer"), of_unknown_type),
     }
     for name, observe in observers.items():
         observe_after(drv, name, observe)
