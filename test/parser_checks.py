@@ -43,7 +43,7 @@ def check_compiler_output(data):
         symbols = Symbols("kernel", [*module.kernels, *module.variables, *module.externals])
         with suppress(LogicError):
             assert symbols.find(text[-40:]) or len(str(symbols.not_found(text[-40:]))) < 10_000
-    for symbol, declared in declarations.read_declarations(text, text).values():
+    for symbol, declared in declarations.read_declarations(text, text, b"").values():
         check_signature(symbol, declared, [ptx.PtxParameter("u", 8, 8, False)] * len(declared))
     names.display_name(data[:200])
     names.stable_symbol(text[:200])

@@ -18,7 +18,7 @@ import platformdirs
 
 from .._pycuda import drv
 
-_FORMAT = 5  # Raise it whenever an entry's facts would be read differently.
+_FORMAT = 6  # Raise it whenever an entry's facts would be read differently.
 _CHECKSUM_BYTES = 4
 _MOST_BYTES = 512 << 20
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"]+)')
+_HAS_INCLUDE_OF_MACRO = re.compile(r"__has_include\s*\(\s*\w")
+_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_FILE_NAME = re.compile(r"[\w./+-]+")
 
 
 class Dependencies(TypedDict):
@@ -23,14 +26,14 @@ class Dependencies(TypedDict):
 
 
 def note_dependencies(
-    source: str, files: list[str], include_dirs: list[str], start_ns: int
+    source: str, flags: list[str], files: list[str], include_dirs: list[str], start_ns: int
 ) -> Dependencies:
     runtime = next((path for path in files if path.endswith("/cuda_runtime.h")), "/usr/include/")
     toolkit = os.path.realpath(os.path.dirname(runtime)) + os.sep
     real = {f: os.path.realpath(f) + os.sep for f in {*map(os.path.dirname, files)}}
     installed = (toolkit, "/usr/include/", "/usr/lib/gcc/")
     own = {path for path in files if not real[os.path.dirname(path)].startswith(installed)}
-    sought = _optional_headers(source, own)
+    sought = _optional_headers(source, flags, own)
     names = {name for path in (*files, *sought) for name in path.split(os.sep)}
     noted = {path: _fingerprint(path, path in own) for path in files}
     for path in own:
@@ -38,17 +41,22 @@ def note_dependencies(
             if start_ns < os.stat(path).st_ctime_ns:
                 noted[path] = "changed while nvcc ran"
     searched = {*include_dirs, *map(os.path.dirname, own)}
-    folders = {folder: _entries_among(folder, names) for folder in sorted(searched)}
+    folders = {folder: _contents(folder, names) for folder in sorted(searched)}
     return {"toolkit": toolkit, "files": noted, "folders": folders, "names": sorted(names)}
 
 
-def _optional_headers(source: str, files: Iterable[str]) -> list[str]:
+def _optional_headers(source: str, flags: list[str], files: Iterable[str]) -> list[str]:
     """The headers that __has_include looks for. If one appears later, the build changes."""
     texts = [source]
     for path in files:
         with suppress(OSError):
             texts.append(os.fsdecode(Path(path).read_bytes()))
-    return [name for text in texts for name in _HAS_INCLUDE.findall(text)]
+    sought = [name for text in texts for name in _HAS_INCLUDE.findall(text)]
+    if any(map(_HAS_INCLUDE_OF_MACRO.search, texts)):
+        # The macro's value stands in some directive or option.
+        lines = (line for text in texts for line in _DIRECTIVE.findall(text))
+        sought += _FILE_NAME.findall(" ".join([*lines, *flags]))
+    return sought
 
 
 def is_complete(noted: Dependencies) -> bool:
@@ -63,7 +71,7 @@ def first_change(noted: Dependencies) -> str | None:
             return path
     names = set(noted["names"])
     for folder, entries in noted["folders"].items():
-        if _entries_among(folder, names) != entries:
+        if _contents(folder, names) != entries:
             return folder
     return None
 
@@ -79,13 +87,16 @@ def _fingerprint(path: str, by_contents: bool) -> str:
         return "missing"
 
 
-def _entries_among(folder: str, names: set[str], depth: int = 4) -> list[str]:
-    try:
-        found: Iterable[str] = sorted(names.intersection(os.listdir(folder))) if depth else ()
-    except OSError:
-        return []
-    return [
-        os.path.join(name, inner)
-        for name in found
-        for inner in ("", *_entries_among(os.path.join(folder, name), names, depth - 1))
-    ]
+def _contents(folder: str, names: set[str]) -> list[str]:
+    """With the targets of links, since gcc gives a system header only by its real path."""
+    return [os.path.realpath(folder), *sorted(_entries_among(folder, names))]
+
+
+def _entries_among(folder: str, names: set[str], depth: int = 4) -> Iterator[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            target = os.path.realpath(entry) if entry.is_symlink() else ""
+            if entry.name in names or (target and os.path.basename(target) in names):
+                yield f"{entry.path} {target}"
+                if depth > 1:
+                    yield from _entries_among(entry.path, names, depth - 1)

@@ -111,7 +111,7 @@ class SourceModule(compiler.SourceModule):  # type: ignore[misc]
         file = Path(path).absolute()
         file.open("rb").close()  # Python's error is clearer than the preprocessor's.
         if re.search(r'["\n]', str(file)):
-            raise ValueError(f"nvcc cannot include a path with a quote or a line break: {path!r}")
+            raise ValueError(f"nvcc cannot include a path with a quote or a line break: {file}")
         source = _FileSource(f'#include "{file}"\n')
         source.path = file
         return cls(source, *args, **kwargs)

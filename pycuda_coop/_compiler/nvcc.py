@@ -17,25 +17,15 @@ from pycuda import compiler
 from .._errors import warn_at_caller
 from .._pycuda import drv
 from .background import BackgroundBuild
-from .paths import Links, folders_in, new_build_folder
+from .paths import Links, absolute, folders_in, new_build_folder
+from .settings import Environment, names_options_file
 
 _STEM = "kernel"
 _ENTERED_FILE = re.compile(rb'\n# 1 "((?:[^"\\\n]|\\.)*)" 1')
-# What changes the result besides the command line. nvcc.profile adds to most of the first kind.
-_FLAG_VARIABLES = (
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "INCLUDES",
-    "SYSTEM_INCLUDES",
-    "CUDAFE_FLAGS",
-    "NVVM_FLAGS",
-    "PTXAS_FLAGS",
-)
-_PATH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
-_ENVIRONMENT = (*_FLAG_VARIABLES, *_PATH_VARIABLES, "NVCC_CCBIN")
-# Such a file may name others, and the preprocessor's output lists none of them.
-_OPTIONS_FILE = re.compile(r"--options-file|(?:^|[\s,=])(?:-optf|@)")
-_AGAINST_DEBUG_INFO = ("-dopt=on", "--dopt=on", "-lineinfo", "--generate-line-info")
+_AGAINST_DEBUG_INFO = (
+    "-dopt=on", "--dopt=on", "-lineinfo", "--generate-line-info", "-cubin", "--cubin",
+)  # fmt: skip
+_DEBUG_FLAG = re.compile(r"(?<!\S)(?:-G|--device-debug)(?!\S)")
 _HOST_COMPILER = re.compile(r"(?:-ccbin|--compiler-bindir)[\s=]+(\S+)")
 
 
@@ -61,7 +51,10 @@ def pycuda_include() -> str:
 def _as_list(name: str, values: Any) -> list[str]:
     if isinstance(values, str | os.PathLike):
         raise TypeError(f"{name} must be a list of strings, as in [{os.fspath(values)!r}]")
-    return [os.fspath(value) for value in values]
+    try:
+        return [os.fspath(value) for value in values]
+    except TypeError:
+        raise TypeError(f"{name} must be a list of strings, not {values!r}") from None
 
 
 def _target_options(arch: str, code: str | None) -> list[str]:
@@ -88,28 +81,29 @@ class Compiler:
         *,
         supplies_grid: bool = True,
     ) -> None:
-        self._nvcc = os.path.abspath(nvcc) if os.sep in os.fspath(nvcc) else os.fspath(nvcc)
+        self._nvcc = absolute(nvcc) if os.sep in os.fspath(nvcc) else os.fspath(nvcc)
         self._keep = keep or drv.CUDA_DEBUGGING
         self._users_options = _as_list(
             "options", compiler.DEFAULT_NVCC_FLAGS if options is None else options
         )
         own_folders = [*_as_list("include_dirs", include_dirs or ()), get_include()]
-        self._folders = [*map(os.path.abspath, own_folders), pycuda_include()]
+        self._folders = [*map(absolute, own_folders), pycuda_include()]
         self._options = [
             *(["-g", "-G"] if drv.CUDA_DEBUGGING else []),
-            *_target_options(arch, code),
             *("-Xfatbin", "-compress=false"),
             *["-DPYCUDA_COOP_SUPPLIES_GRID"] * supplies_grid,
         ]
-        self._settings = {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
-        self._flags = self._users_options + [self._settings.get(n, "") for n in _FLAG_VARIABLES]
+        self._target = _target_options(arch, code)
+        # Only machine code has debug information.
+        self._debug_target = _target_options(arch.replace("compute_", "sm_"), None)
+        self._environment = Environment()
+        self.flags = self._users_options + self._environment.flags
         # Any option may hold a relative path. With none, one build serves every folder.
-        self._working_folder = Path.cwd() if self._users_options or self._settings else None
+        has_options = self._users_options or self._environment.variables
+        self._working_folder = Path.cwd() if has_options else None
 
-        searched = (self._settings.get(name, "").split(os.pathsep) for name in _PATH_VARIABLES)
-        self.include_dirs = folders_in(self._flags) + self._folders
-        self.include_dirs += [os.path.abspath(each) for path in searched for each in path if each]
-        self.reads_unlisted_files = _OPTIONS_FILE.search(" ".join(self._flags)) is not None
+        self.include_dirs = folders_in(self.flags) + self._folders + self._environment.include_dirs
+        self.reads_unlisted_files = names_options_file(self.flags)
 
     def identity(self) -> list[object]:
         """All that decides the result, but for the source and its headers."""
@@ -118,14 +112,21 @@ class Compiler:
                 f'cannot find "{self._nvcc}". Install the CUDA Toolkit and put its bin folder on '
                 "the PATH, or give the compiler's path as nvcc="
             )
-        named = [*_HOST_COMPILER.findall(" ".join(self._flags)), self._settings.get("NVCC_CCBIN")]
+        variables = self._environment.variables
+        named = [*_HOST_COMPILER.findall(" ".join(self.flags)), variables.get("NVCC_CCBIN")]
         programs: list[object] = []
         for name in (self._nvcc, "gcc", *filter(None, named)):
             if path := shutil.which(name) or shutil.which("gcc", path=name):
                 status = os.stat(path)
                 programs.append([path, status.st_size, status.st_mtime_ns])
-        options = [self._users_options, self._folders, self._options, str(self._working_folder)]
-        return [compiler.get_nvcc_version(self._nvcc), programs, self._settings, options]
+        options = [self._users_options, self._folders, self._options, self._target]
+        return [
+            compiler.get_nvcc_version(self._nvcc),
+            programs,
+            variables,
+            options,
+            str(self._working_folder),
+        ]
 
     @contextmanager
     def run(
@@ -138,7 +139,7 @@ class Compiler:
         try:
             command, working_folder, links = self._set_up(folder, source, options)
             status, *printed = compiler.call_capture_output(
-                command, cwd=str(working_folder), error_on_nonzero=False
+                self._environment.around(command), cwd=str(working_folder), error_on_nonzero=False
             )
             stdout, stderr = (
                 links.with_own_names(text.decode("utf-8", "replace")).replace(f"{folder}/", "")
@@ -146,6 +147,8 @@ class Compiler:
             )
             if status != 0 or not (folder / f"{_STEM}.fatbin").exists():
                 problem = f"nvcc compilation of {title} failed"
+                if "null character" in stderr:
+                    problem += ". A file seems to be saved as UTF-16: save it as UTF-8"
                 command = [links.with_own_names(word) for word in command]
                 raise drv.CompileError(problem, command, stdout=stdout, stderr=stderr)
             if (stdout or stderr) and not quiet:
@@ -160,7 +163,7 @@ class Compiler:
         """The function waits, and gives None after any failure. The files last as long as it."""
         folder = new_build_folder()
         command, working_folder, links = self._set_up(folder, source, options)
-        build = BackgroundBuild(command, working_folder, folder)
+        build = BackgroundBuild(self._environment.around(command), working_folder, folder)
 
         def finish() -> Output | None:
             is_built = build.succeeds() and (folder / f"{_STEM}.fatbin").exists()
@@ -179,7 +182,11 @@ class Compiler:
     def _command(self, folder: Path, links: Links, added: Sequence[str]) -> list[str]:
         given = [*links.in_options(self._users_options), *self._options]
         if "-G" in added:
-            given = list(_fit_for_debug_info(given))
+            given = [*_fit_for_debug_info(given), *self._debug_target]
+            if not _DEBUG_FLAG.search(" ".join(self.flags + self._options)):
+                given.append("-U__CUDACC_DEBUG__")  # The types must be those of the module.
+        else:
+            given += self._target
         given += [f"-I{links.safe_name(each)}" for each in self._folders]
         given += links.in_options(flag for flag in ("--keep", *added) if flag not in given)
         files = [str(folder), "-o", str(folder / f"{_STEM}.fatbin"), str(folder / f"{_STEM}.cu")]

@@ -14,6 +14,11 @@ _JOINED_FOLDER = re.compile(rf"((?:{_INCLUDE_FLAG})=?)(.+)", re.DOTALL)
 _NAMED_FOLDERS = re.compile(rf"""(?:^|[\s,="'])(?:{_INCLUDE_FLAG})[\s=,]*("[^"]*"|[^\s"']+)""")
 
 
+def absolute(path: str) -> str:
+    """Not os.path.abspath(), which drops "link/.." and so names another folder."""
+    return str(Path(path).absolute())
+
+
 def new_build_folder() -> Path:
     is_safe = _SAFE.fullmatch(os.path.realpath(tempfile.gettempdir()))
     return Path(tempfile.mkdtemp(dir=None if is_safe else "/tmp"))
@@ -35,7 +40,7 @@ def folders_in(options: list[str]) -> list[str]:
     whole = [folder for _, folder in _split_at_folders(options) if folder]
     lists = _NAMED_FOLDERS.findall(" ".join(options))
     parts = [part for each in lists for part in each.strip('"').split(",")]
-    return [os.path.abspath(folder) for folder in whole + parts]
+    return [absolute(folder) for folder in whole + parts]
 
 
 class Links:

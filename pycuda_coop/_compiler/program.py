@@ -17,6 +17,7 @@ from . import restrict
 from .cache import Cache, Entry, digest
 from .dependencies import first_change, is_complete, note_dependencies
 from .nvcc import Compiler, Output
+from .settings import options_files
 
 _VIEW = re.compile(r"4cuda3std\w*?(?:4span|6mdspan)I")  # In a mangled name.
 
@@ -29,7 +30,8 @@ def read_module(output: Output) -> Entry:
     stubs, device_code = (
         b"".join(output.files(ending)).decode("latin-1") for ending in (".stub.c", ".gpu")
     )
-    entry = Entry({"declarations": read_declarations(stubs, device_code)}, output.fatbin())
+    declarations = read_declarations(stubs, device_code, b"".join(output.files(".ii")))
+    entry = Entry({"declarations": declarations}, output.fatbin())
     entry.facts["has_views"] = _VIEW.search(device_code) is not None
     # The types are read from the PTX, which some options leave out of the fatbin.
     kept = [text.decode("latin-1") for text in output.files(".ptx")]
@@ -73,7 +75,11 @@ class Program:
                 self._start_debug_build(source + addition)
             entry, included = self._build_module(source + addition, quiet=is_quiet)
             entry.facts["dependencies"] = note_dependencies(
-                source, included, compiler.include_dirs, start
+                source,
+                compiler.flags,
+                included + options_files(compiler.flags),
+                compiler.include_dirs,
+                start,
             )
             if is_complete(entry.facts["dependencies"]):
                 cache.store(key, entry)
@@ -152,4 +158,5 @@ class Program:
 def compiler_errors(error: Any) -> str:
     """What nvcc said, without its warnings."""
     lines = f"{error.stdout}{error.stderr}".splitlines()
-    return "\n".join([line for line in lines if "error" in line and "detected" not in line][:5])
+    errors = [line for line in lines if re.search("error|fatal", line) and "detected" not in line]
+    return "\n".join(errors[:5])

@@ -11,12 +11,29 @@ _STUB = re.compile(r"__device_stub_(_Z\w+)\(", re.ASCII)
 _LINE_MARKER = re.compile(r"\n#.*")
 _DEFINITION = re.compile(r"\b__global__ [\w ]{0,99}void ([\w$]+)\(([^;{]*)\)\{", re.ASCII)
 _COPIED = re.compile(r"__val_param\(([\w$]+)\)", re.ASCII)
-_NAME = re.compile(r"\(\*(?:const |__restrict__ )*(\w+)\)|(\w+)\s*$", re.ASCII)
+_NAME = re.compile(r"\(\*(?:const |__restrict__ )*(\w+)\)|(\w+)\s*$")
 _IN_A_PACK = re.compile(r"__\d+_\d+_\d+_", re.ASCII)
 _UNNAMED = re.compile(r"__T\d+", re.ASCII)
+_IDENTIFIER = re.compile(r"\w+")
+# nvcc writes each character of a name that is beyond ASCII like this.
+_ESCAPE = re.compile(r"_(?:u([0-9a-f]{4})|U(00(?:0[0-9a-f]|10)[0-9a-f]{4}))")
 
 
-def read_declarations(stubs: str, device_code: str) -> dict[str, tuple[str, list[str]]]:
+def as_written(text: str, source: bytes) -> str:
+    """Undoes nvcc's escapes in names. `source` is the preprocessor's output."""
+
+    def unescaped(name: re.Match[str]) -> str:
+        # A name that the source spells in the same way only looks like an escaped one.
+        if not _ESCAPE.search(name[0]) or name[0].encode() in source:
+            return name[0]
+        return _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), name[0])
+
+    return _IDENTIFIER.sub(unescaped, text)
+
+
+def read_declarations(
+    stubs: str, device_code: str, source: bytes
+) -> dict[str, tuple[str, list[str]]]:
     """By stable symbol: a C++ symbol, and each parameter in C, with its name and typedefs."""
     definitions = _DEFINITION.findall(_LINE_MARKER.sub("", device_code))
     own = {stable_symbol(symbol) for symbol, _ in definitions}
@@ -28,7 +45,7 @@ def read_declarations(stubs: str, device_code: str) -> dict[str, tuple[str, list
     return {
         stable_symbol(symbol): (
             with_c_linkage.get(symbol, symbol),
-            split_list(_COPIED.sub(r"\1", parameters.replace("\n", " "))),
+            split_list(as_written(_COPIED.sub(r"\1", parameters.replace("\n", " ")), source)),
         )
         for symbol, parameters in definitions
     }

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import io
 import os
-import re
 from collections.abc import Container
 from typing import Any
 
+from .declarations import as_written
+
 _PARAMETER_SPACE = 7  # Any struct but a __grid_constant__ one is copied to local memory.
-# nvcc writes each character of a name that is beyond ASCII like this.
-_ESCAPE = re.compile(r"_(?:u([0-9a-f]{4})|U(00(?:0[0-9a-f]|10)[0-9a-f]{4}))")
 _KINDS = {
     "DW_TAG_base_type": "base",
     "DW_TAG_enumeration_type": "enum",
@@ -61,15 +60,8 @@ def read_dwarf(cubin: bytes, kernels: Container[str], source: bytes) -> dict[str
             found["types"][str(entry.offset)] = _describe(entry, waiting)
     for described in found["types"].values():
         for member in described.get("members", ()):
-            member[0] = _as_written(member[0], source)
+            member[0] = member[0] and as_written(member[0], source)
     return found
-
-
-def _as_written(name: str | None, source: bytes) -> str | None:
-    """A name that the source spells in the same way only looks like an escaped one."""
-    if not name or not _ESCAPE.search(name) or name.encode() in source:
-        return name
-    return _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), name)
 
 
 def _source_files(dwarf: Any, unit: Any) -> dict[int, str]:

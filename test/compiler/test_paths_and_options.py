@@ -231,3 +231,22 @@ def test_relocatable_code_that_the_driver_calls_invalid(recorder):
     recorder.fail("cuModuleLoadDataEx", 200)
     with pytest.raises(drv.LogicError, match=r"does not define: other.*DynamicSourceModule"):
         SourceModule(source, options=["-rdc=true"]).get_function("k")
+
+
+def test_file_in_utf_16(tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}", "utf-16")
+    with pytest.raises(drv.CompileError, match="saved as UTF-16"):
+        SourceModule.from_file("k.cu")
+
+
+def test_number_among_the_options():
+    with pytest.raises(TypeError, match="options must be a list of strings"):
+        SourceModule(SOURCE, options=["-maxrregcount", 32])
+
+
+def test_parameter_in_another_script():
+    source = "__global__ void k(int *out, int λ, int v_u2000) { *out = λ; out[1] = v_u2000; }"
+    kernel = SourceModule(source).get_function("k")
+    assert "int λ, int v_u2000" in repr(kernel)
+    sent = received(lambda out: kernel(out, v_u2000=8, λ=7, block=1), 8)
+    assert sent == np.int32([7, 8]).tobytes()

@@ -263,11 +263,11 @@ def test_get_dtype_says_why_not(name, error, message):
 
 def test_source_that_does_not_compile_with_debug_information():
     kernel = SourceModule("""
-    #ifdef __CUDACC_DEBUG__
-    #error only optimized
-    #endif
+    extern "C" __device__ void only_optimized();
+    __device__ bool never() { return false; }
     struct Step { int n; double dt; };
-    __global__ void k(Step step, Step *steps) {}""").get_function("k")
+    __global__ void k(Step step, Step *steps) { if (never()) only_optimized(); }
+    """).get_function("k")
     kernel(np.void(bytes(16)), drv.mem_alloc(16), block=1)
     assert repr(kernel) == "<kernel k(Step step, Step* steps)>"
     for arguments in [
@@ -275,7 +275,7 @@ def test_source_that_does_not_compile_with_debug_information():
         (np.array((3, 0.1), STEP), None),
         (np.void(bytes(16)), gpuarray.empty(1, STEP)),
     ]:
-        with pytest.raises(ArgumentError, match=r"(?s)-G.*only optimized"):
+        with pytest.raises(ArgumentError, match=r"(?s)-G.*only_optimized"):
             kernel(*arguments, block=1)
 
 
