@@ -131,21 +131,35 @@ class Ptx:
         """Also the pointers that it stores, or passes to a function."""
         return self._pointers_used_in(kernel, _STORE)
 
+    def parameters_written_first(self, kernel: str) -> set[int]:
+        """The pointers whose first store stands before any load."""
+        loads, stores = (self._first_uses(kernel, each) for each in (_LOAD, _STORE))
+        return {index for index, place in stores.items() if place < loads.get(index, math.inf)}
+
     def _pointers_used_in(self, kernel: str, instruction: re.Pattern[str]) -> set[int]:
+        return set(self._first_uses(kernel, instruction))
+
+    def _first_uses(self, kernel: str, instruction: re.Pattern[str]) -> dict[int, int]:
+        """For each pointer, the number of the first such statement that uses it."""
         inputs: dict[str, list[str]] = {}  # What each register is computed from.
-        waiting = []
-        for statement in self.body_of(kernel).split(";"):
+        uses = []
+        for place, statement in enumerate(self.body_of(kernel).split(";")):
             operands = _ADDRESS_OPERAND.findall(statement)
             if instruction.search(statement):
-                waiting += operands
+                uses.append((place, operands))
             elif _ADDRESS_ARITHMETIC.search(statement) and operands:
                 inputs.setdefault(operands[0], []).extend(operands[1:])
-        sources = set(waiting)
-        while waiting:
-            found = set(inputs.get(waiting.pop(), ())) - sources
-            waiting += found
-            sources |= found
-        return {int(each.removeprefix("_param_")) for each in sources if "%" not in each}
+        first: dict[str, int] = {}
+        for place, waiting in uses:
+            while waiting:
+                if (source := waiting.pop()) not in first:
+                    first[source] = place
+                    waiting += inputs.get(source, ())
+        return {
+            int(source.removeprefix("_param_")): place
+            for source, place in first.items()
+            if "%" not in source
+        }
 
     def kernels_that_may_sync(self) -> list[str]:
         """Those that may reach cooperative groups' barrier of the grid."""

@@ -15,6 +15,7 @@ __global__ void twice_wide(double *x) { x[threadIdx.x] *= 2; }
 __global__ void ones(float *x) { x[threadIdx.x] = 1; }
 __global__ void amplify(const float *x, float *y) { y[threadIdx.x] = gain[threadIdx.x] * *x; }
 __global__ void scratch(int *x) { x[threadIdx.x] = 1; __syncthreads(); total = x[1]; }
+__global__ void reuse(float *x) { x[threadIdx.x] = 1; __syncthreads(); total = x[1]; }
 __global__ void through(Pair *pair) { pair->count += 1; }
 __global__ void by_value(Pair pair) { *pair.values = 1; }
 __global__ void raw(void *x) { *(float *)x = 1; }
@@ -23,7 +24,7 @@ __global__ void raw(void *x) { *(float *)x = 1; }
 
 def program(module_class="SourceModule"):
     return f'''
-import pycuda.compiler, pycuda.tools
+import array, pycuda.compiler, pycuda.tools
 module = pycuda.compiler.{module_class}("""{SOURCE}""")
 def run(name, *arguments):
     module.get_function(name)(*arguments, block=(4, 1, 1))  # launch
@@ -57,6 +58,10 @@ WRONG_LAUNCHES = [
     ("x = gpuarray.zeros(4, DTYPE); run('twice', x.gpudata)  # made", "# made"),
     ("x = gpuarray.zeros(8, DTYPE); run('twice', np.intp(x[2:].gpudata))  # made", "# made"),
     ("run('twice', gpuarray.to_gpu(values(DTYPE)).gpudata)  # made", "# made"),
+    ("run('twice', drv.to_device(np.ma.masked_invalid(values(DTYPE))))  # made", "# made"),
+    ("run('twice', drv.to_device(values(DTYPE).data))  # made", "# made"),
+    ("run('twice', drv.to_device(array.array(np.dtype(DTYPE).char, [1] * 4)))  # made", "# made"),
+    ("x = filled(DTYPE); drv.memcpy_dtoh(values(DTYPE), x); run('twice', x)", "# copy"),
 ]
 
 
@@ -99,6 +104,18 @@ def test_kernel_reads_another_type(tmp_path, code, origin):
             "i4",
             "it got memory that holds int32",
         ),
+        (
+            "x = gpuarray.empty(8, 'f4'); drv.memcpy_dtod(x.gpudata, filled(DTYPE), 16)",
+            "f8",
+            "puts float64 into memory that holds float32",
+        ),
+        (
+            "pycuda.elementwise.ElementwiseKernel('float *x', 'x[i] *= 2')"
+            "(gpuarray.empty(512, DTYPE)[:4])",
+            "?",
+            "it got memory that holds bool",
+        ),
+        ("drv.to_device(np.array([1.0, None], DTYPE))", "O", "holds Python objects"),
     ],
 )
 def test_other_mistakes(tmp_path, code, wrong, message):
@@ -127,7 +144,7 @@ def test_memory_that_is_rightly_reused(tmp_path):
     x = filled('f8'); run('ones', x); drv.memcpy_dtoh(values('f4'), x)
     x = filled('f8'); run('raw', x); run('twice', x)
     x = filled('f4'); run('amplify', x, filled('f4')); run('scratch', x); run('ones', x)
-    x = drv.mem_alloc(64); run('scratch', x); run('twice', x)
+    x = drv.mem_alloc(64); run('scratch', x); run('reuse', x)
     x = filled('f8'); run('twice_wide', x); drv.memcpy_dtoh(values('f8'), x); run('scratch', x)
 
     x = filled('f8')

@@ -112,6 +112,33 @@ def test_refused_argument(tmp_path):
     assert "ArgumentError" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("sizes", "message"),
+    [
+        ("block=(2048, 1, 1)", "2048"),
+        ("block=(1, 1, 1), grid=(1.0, 1)", "float"),
+        ("block=(1, 1, 1), shared=1 << 20", "shared memory"),
+    ],
+)
+def test_refusal_that_is_caught(tmp_path, sizes, message):
+    program = f"""
+    k = SourceModule("__global__ void k() {{}}").get_function("k")
+    try:
+        k({sizes})  # here
+    except Exception:
+        pass
+    """
+    assert message in the_finding(check(tmp_path, program))
+
+
+def test_character_as_bytes(tmp_path):
+    program = """
+    k = SourceModule("__global__ void k(char c) {}").get_function("k")
+    k(np.array(b"A"), block=(1, 1, 1))
+    """
+    assert_silent(check(tmp_path, program))
+
+
 def test_missing_argument(tmp_path):
     program = """
     k = SourceModule("__global__ void k(int a, int b) {}").get_function("k")

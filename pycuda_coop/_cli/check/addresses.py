@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import array
 import functools
 import numbers
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from ..._arguments.layouts import leaves, representations
 from ..._arguments.verdicts import Refuse
 from ..._graphs.owners import DEVICE_ALLOCATIONS
 from ..._pycuda import driver_type
-from ..._signatures.model import Array, Pointer, Scalar, Struct, Type, Unread
+from ..._signatures.model import Array, Kind, Pointer, Scalar, Struct, Type, Unread
 from .findings import Findings, callers_line
 from .kernels import Kernel, Launch
 from .memory import Allocation, Allocations, Contents
@@ -35,13 +37,17 @@ def _are_alike(held: Type, read: Type) -> bool:
     return not isinstance(verdict, Refuse) or verdict.may_be_meant
 
 
+def _is_number(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and (type_.size > 1 or type_.kind is Kind.BOOLEAN)
+
+
 @functools.lru_cache(maxsize=1024)
 def _number_in(type_: Type) -> Type | None:
     """The one type of number that it consists of. None for plain bytes, and for several types."""
     if not isinstance(type_, Scalar | Struct | Array) or len(representations(type_)) != 1:
         return None
     parts = [leaf.type for leaf in leaves(type_)]
-    return parts[0] if all(isinstance(p, Scalar) and p.size > 1 for p in parts) else None
+    return parts[0] if all(map(_is_number, parts)) else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -49,8 +55,12 @@ def _number_in_dtype(dtype: np.dtype[Any]) -> Type | None:
     return _number_in(from_numpy(dtype))
 
 
-def _number_in_host(values: object) -> Type | None:
-    return _number_in_dtype(values.dtype) if isinstance(values, np.ndarray | np.number) else None
+def _as_plain_array(values: object) -> np.ndarray[Any, Any]:
+    """What a copy sees of host memory, so with no mask. Other buffers count as plain bytes."""
+    if isinstance(values, np.ndarray | np.number | array.array | memoryview):
+        with suppress(ValueError):  # NumPy does not know every format of a memoryview.
+            return np.asarray(values)
+    return np.empty(0, np.uint8)
 
 
 class AddressChecks:
@@ -78,23 +88,23 @@ class AddressChecks:
             if not self._allocations.at(memory.start):
                 self._allocations.add(memory.start, len(memory), module).declared = declared
 
-    def add_array(self, array: Any) -> None:
-        data = array.gpudata
+    def add_array(self, owner: Any) -> None:
+        data = owner.gpudata
         if not isinstance(data, _ADDRESSES):
             return
-        address, number = int(data), _number_in_dtype(array.dtype)
+        address, number = int(data), _number_in_dtype(owner.dtype)
         with self._lock:
             allocation = self._allocations.at(address)
             if allocation is None and isinstance(data, DEVICE_ALLOCATIONS):
-                allocation = self._allocations.add(address, array.nbytes, data)
+                allocation = self._allocations.add(address, owner.nbytes, data)
             if allocation is None:
                 return
             earlier = allocation.declared()
             if earlier is None:
                 origin = f"as the dtype of its array from {callers_line()} says"
-                contents = Contents(number, range(address, address + array.nbytes), origin)
-                owner = weakref.ref(array)
-                allocation.declared = lambda: contents if owner() is not None else None
+                contents = Contents(number, range(address, address + owner.nbytes), origin)
+                reference = weakref.ref(owner)
+                allocation.declared = lambda: contents if reference() is not None else None
                 allocation.written = None
             elif earlier.type and not (number and _are_alike(earlier.type, number)):
                 earlier.type = None  # The program views it as several types.
@@ -103,15 +113,14 @@ class AddressChecks:
         with self._lock:
             if not (allocation := self._allocations.at(address)):
                 return
-            number = _number_in_host(source)
+            source = _as_plain_array(source)
+            if source.dtype.hasobject:
+                self._findings.add("this copy's array holds Python objects. Give it a dtype.")
+                return
+            number = _number_in_dtype(source.dtype)
             if number and not np.ravel(source, "K").view(np.uint8).any():
                 number = None  # Zeros are the same in every type.
-            held = allocation.contents_at(address) if allocation.declared() else None
-            if number and held and held.type and not _are_alike(number, held.type):
-                self._findings.add(
-                    f"this copy puts {source.dtype} into memory that holds {held.type}, "
-                    f"{held.origin}. Convert it with x.astype(np.{to_numpy(held.type)})."
-                )
+            self._check_copy_into(allocation, address, number)
             size = source.nbytes if number else allocation.memory.stop - address
             origin = f"copied there at {callers_line()}"
             if number is None and address == allocation.memory.start:
@@ -121,13 +130,22 @@ class AddressChecks:
                     Contents(number, range(address, address + size), origin), _are_alike
                 )
 
+    def _check_copy_into(self, allocation: Allocation, address: int, number: Type | None) -> None:
+        held = allocation.contents_at(address) if allocation.declared() else None
+        if number and held and held.type and not _are_alike(number, held.type):
+            self._findings.add(
+                f"this copy puts {number} into memory that holds {held.type}, "
+                f"{held.origin}. Convert it with x.astype(np.{to_numpy(held.type)})."
+            )
+
     def copy_to_host(self, target: Any, address: int) -> None:
         with self._lock:
             allocation = self._allocations.at(address)
             held = allocation.contents_at(address) if allocation else None
             if not (held and held.type):
                 return
-            number = _number_in_host(target)
+            target = _as_plain_array(target)
+            number = _number_in_dtype(target.dtype)
             if number and not _are_alike(held.type, number):
                 self._findings.add(
                     f"this copy reads {target.dtype} from memory that holds {held.type}, "
@@ -140,6 +158,7 @@ class AddressChecks:
             to, from_ = self._allocations.at(target), self._allocations.at(source)
             held = from_.contents_at(source) if from_ else None
             if to and held:
+                self._check_copy_into(to, target, held.type)
                 to.fill(Contents(held.type, range(target, target + size), held.origin), _are_alike)
                 held.is_spent = True
             else:
@@ -187,7 +206,8 @@ class AddressChecks:
         reads, writes = index in kernel.access.reads, index in kernel.access.writes
         held = allocation.contents_at(address)
         if held and held.type and not _are_alike(held.type, number):
-            may_refill = writes and not allocation.declared() and (held.is_spent or not reads)
+            is_reused = not reads or (held.is_spent and index in kernel.access.writes_first)
+            may_refill = writes and is_reused and not allocation.declared()
             if not may_refill and (reads or writes):
                 subject = kernel.signature.subject(index)
                 self._findings.add(

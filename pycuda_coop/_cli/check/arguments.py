@@ -44,7 +44,7 @@ class ArgumentChecks:
                 meant = _native.pack_argument(self._typed, format, arguments, index)
             except ArgumentError as error:
                 refusal = error.refusal
-                if refusal and not refusal.may_be_meant:
+                if refusal and not refusal.may_be_meant and not _is_text(argument):
                     is_number = isinstance(argument, np.number)
                     self._add(index, refusal.problem, "" if is_number else refusal.remedy)
                 continue
@@ -117,6 +117,11 @@ class ArgumentChecks:
     def _add(self, index: int, problem: str, remedy: str = "") -> None:
         remedy = remedy or _remedy_for(self._signature.parameters[index].type)
         self._findings.add(f"{problem}. {remedy}", kind=self._signature.subject(index))
+
+
+def _is_text(argument: object) -> bool:
+    """Such bytes are meant as they are, as np.array(b"A") is for a char."""
+    return isinstance(argument, np.ndarray) and argument.dtype.kind == "S" and argument.nbytes == 1
 
 
 def _remedy_for(wanted: Type) -> str:

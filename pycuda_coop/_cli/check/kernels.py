@@ -23,6 +23,7 @@ class Access(NamedTuple):
     reads: set[int]
     constant_reads: set[int]
     writes: set[int]
+    writes_first: set[int]
 
 
 def access_of(ptx: Ptx, symbol: str, signature: Signature) -> Access:
@@ -40,6 +41,7 @@ def access_of(ptx: Ptx, symbol: str, signature: Signature) -> Access:
             if index in written and isinstance(parameter.type, Pointer)
             if not parameter.type.is_const
         },
+        {index - hidden for index in ptx.parameters_written_first(symbol)},
     )
 
 

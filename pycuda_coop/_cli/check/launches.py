@@ -11,12 +11,7 @@ from ..._compiler.cache import Entry
 from ..._compiler.layouts import Layouts
 from ..._compiler.loaded import Loaded
 from ..._config import Description
-from ..._errors import (
-    ArgumentError,
-    CooperativeLaunchRequiredError,
-    GridTooLargeError,
-    driver_error,
-)
+from ..._errors import ArgumentError, BarrierTimeoutError, driver_error
 from ..._pycuda import drv
 from ..._signatures.ptx import Ptx
 from ..._signatures.signatures import Signature
@@ -141,15 +136,15 @@ class Checker:
             self._note_grid_launch(launch.stream)
 
     def refuse(self, function: Any, error: BaseException) -> None:
-        if isinstance(error, CooperativeLaunchRequiredError | GridTooLargeError):
-            self._findings.add(
-                str(error), kind=(_native.kernel_name(function), type(error).__name__)
-            )
-        elif isinstance(error, ArgumentError) and _native.signature_of(function):
-            # The error of a typed kernel already has the remedy.
-            self._findings.add(str(error), kind=_native.kernel_name(function))
-        elif isinstance(error, ArgumentError):
+        # _wait() has reported a fault or a timeout already.
+        if self._has_failed or isinstance(error, BarrierTimeoutError | KeyboardInterrupt):
+            return
+        # The error of a typed kernel already has the remedy.
+        if isinstance(error, ArgumentError) and not _native.signature_of(function):
             self.find_wrong_arguments(function, str(error))
+        else:
+            kind = _native.kernel_name(function), type(error).__name__
+            self._findings.add(str(error), kind=kind)
 
     def find_wrong_arguments(self, function: Any, problem: str) -> None:
         message = f"{problem.rstrip('.')}."
