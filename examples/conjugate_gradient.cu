@@ -19,7 +19,7 @@ struct System {
   double* x;
   double* r;
   double* q;
-  long long rows;
+  int rows;
 };
 
 struct Sums {
@@ -77,7 +77,7 @@ __device__ __forceinline__ Sums new_residual(const System& s, double alpha) {
   Sums sums{0, 0};
   if (first_row() >= s.rows) return sums;
   const int stride = row_stride();
-  const int last = first_row() + (int(s.rows) - 1 - first_row()) / stride * stride;
+  const int last = first_row() + (s.rows - 1 - first_row()) / stride * stride;
   for (int top = last; top >= 0; top -= batch * stride) {
     double r[batch];
     double diagonal[batch];
@@ -101,8 +101,8 @@ __device__ void last_step(const System& s, const double* p, double alpha) {
 }
 
 // Each problem of the batch is one right-hand side, whose vectors follow those of the one before.
-// With 1,024 threads, each would have too few registers.
-__global__ void __launch_bounds__(896, 1)
+// With more threads, each would have too few registers.
+__global__ void __launch_bounds__(768, 1)
     solve(pycuda_coop::Grid grid, System s, double* p, double* spare_p, double tolerance,
           long long max_iterations, Outcome* outcomes) {
   const long long start = grid.batch_index() * s.rows;

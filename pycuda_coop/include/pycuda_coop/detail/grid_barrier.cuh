@@ -43,7 +43,7 @@ class grid_barrier {
   __device__ grid_barrier(const grid_arguments& grid, barrier_call call)
       : grid_(grid), call_(call) {}
 
-  __device__ unsigned blocks() const { return grid_.blocks; }
+  __device__ unsigned blocks() const { return not_hoisted(grid_.blocks); }
   __device__ bool is_one_block() const { return grid_.blocks == 1; }
   __device__ unsigned block() const { return block_rank(grid_); }
 
@@ -60,7 +60,7 @@ class grid_barrier {
     return in_global<T>(of_own_problem(grid_, grid_.values) + of_phase * grid_.half_bytes);
   }
   __device__ char* group_counters() const {
-    return reinterpret_cast<char*>(control_of(grid_) + 1) + groups_offset(grid_.blocks);
+    return reinterpret_cast<char*>(control_of(grid_) + 1) + groups_offset(blocks());
   }
 
   __device__ __forceinline__ void begin() const {
