@@ -52,14 +52,7 @@ class Checker:
 
     def finish(self) -> None:
         """Call it again at exit, for the program's threads and exit handlers."""
-        # Before any launch, the driver may not even be initialized.
-        if self._last_unwaited and _native.current_context() and not _native.all_recordings():
-            try:
-                if any(each.unwaited for each in self._watchdog.deadlines):
-                    drv.Context.synchronize()
-                drv.Stream(1).is_done()  # After a fault, every call fails.
-            except drv.Error as error:
-                self._find_late_fault(error)
+        self._look_for_late_fault(waits=any(each.unwaited for each in self._watchdog.deadlines))
         for each in self._watchdog.deadlines:
             each.take()
 
@@ -136,7 +129,9 @@ class Checker:
             self._note_grid_launch(launch.stream)
 
     def refuse(self, function: Any, error: BaseException) -> None:
-        # _wait() has reported a fault or a timeout already.
+        if (last := self._last_unwaited) and not last.is_captured:
+            self._look_for_late_fault(waits=False)
+        # A fault or a timeout has its own finding.
         if self._has_failed or isinstance(error, BarrierTimeoutError | KeyboardInterrupt):
             return
         # The error of a typed kernel already has the remedy.
@@ -191,6 +186,17 @@ class Checker:
                 "at the copies, graphs, Grid kernels and other libraries' kernels since the last "
                 "launch."
             )
+
+    def _look_for_late_fault(self, *, waits: bool) -> None:
+        # Before any launch, the driver may not even be initialized.
+        if not self._last_unwaited or not _native.current_context() or _native.all_recordings():
+            return
+        try:
+            if waits:
+                drv.Context.synchronize()
+            drv.Stream(1).is_done()  # After a fault, every call fails.
+        except drv.Error as error:
+            self._find_late_fault(error)
 
     def _find_late_fault(self, error: Exception) -> None:
         if not self._has_failed and (launch := self._last_unwaited):
