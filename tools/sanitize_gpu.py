@@ -23,6 +23,8 @@ PROGRAMS = {
         if "import pycuda_coop" in path.read_text()
     },
 }
+# Beside another process, compute-sanitizer ends these with an illegal access, as it does in plain C.
+WITH_WHILE_NODES = ("loop_to_kernel",)
 
 
 def arguments_for(tool: str, name: str) -> list[str]:
@@ -67,5 +69,8 @@ def check(tool: str, name: str) -> bool:
 
 if __name__ == "__main__":
     jobs = [(tool, name) for name in sys.argv[1:] or PROGRAMS for tool in ("memcheck", "racecheck")]
+    alone = [job for job in jobs if job[1] in WITH_WHILE_NODES]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sys.exit(0 if all(list(pool.map(lambda job: check(*job), jobs))) else 1)
+        results = list(pool.map(lambda job: check(*job), [job for job in jobs if job not in alone]))
+    results += [check(*job) for job in alone]
+    sys.exit(0 if all(results) else 1)
