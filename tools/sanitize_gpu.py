@@ -23,7 +23,7 @@ PROGRAMS = {
         if "import pycuda_coop" in path.read_text()
     },
 }
-# Beside another process, compute-sanitizer ends these with an illegal access, as it does in plain C.
+# Beside another process, the tool ends these with an illegal access, as it does in plain C.
 WITH_WHILE_NODES = ("loop_to_kernel",)
 
 
