@@ -53,7 +53,7 @@ def _optional_headers(source: str, flags: list[str], files: Iterable[str]) -> li
             texts.append(os.fsdecode(Path(path).read_bytes()))
     sought = [name for text in texts for name in _HAS_INCLUDE.findall(text)]
     if any(map(_HAS_INCLUDE_OF_MACRO.search, texts)):
-        # The macro's value stands in some directive or option.
+        # The header's name is a macro, so watch every word of the directives and the options.
         lines = (line for text in texts for line in _DIRECTIVE.findall(text))
         sought += _FILE_NAME.findall(" ".join([*lines, *flags]))
     return sought
@@ -88,7 +88,10 @@ def _fingerprint(path: str, by_contents: bool) -> str:
 
 
 def _contents(folder: str, names: set[str]) -> list[str]:
-    """With the targets of links, since gcc gives a system header only by its real path."""
+    """The folder's entries among `names`, and the target of each link.
+
+    gcc gives a system header only by its real path, so a moved link would otherwise go unnoticed.
+    """
     return [os.path.realpath(folder), *sorted(_entries_among(folder, names))]
 
 

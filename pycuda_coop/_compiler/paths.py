@@ -15,7 +15,7 @@ _NAMED_FOLDERS = re.compile(rf"""(?:^|[\s,="'])(?:{_INCLUDE_FLAG})[\s=,]*("[^"]*
 
 
 def absolute(path: str) -> str:
-    """Not os.path.abspath(), which drops "link/.." and so names another folder."""
+    """Keeps "..". os.path.abspath() would drop "link/..", and so name another folder."""
     return str(Path(path).absolute())
 
 

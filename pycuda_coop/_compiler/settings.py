@@ -25,7 +25,7 @@ _WORD = re.compile(r'"([^"]*)"|([^\s,=@"]+)')
 
 
 class Environment:
-    """As it is now. A module's later compiles must see the same as its first."""
+    """A copy of nvcc's environment variables, so that all compiles of a module see the same."""
 
     def __init__(self) -> None:
         self.variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
@@ -35,7 +35,10 @@ class Environment:
         self._path = os.environ.get("PATH", os.defpath)
 
     def around(self, command: list[str]) -> list[str]:
-        """A command, since the process that enable_prefork() starts takes no environment."""
+        """Returns a command that runs `command` with these variables.
+
+        PyCUDA starts nvcc through pytools.prefork, which has no parameter for an environment.
+        """
         unset = [word for name in _VARIABLES for word in ("-u", name)]
         given = [f"{name}={value}" for name, value in self.variables.items()]
         # Without the shell, env would take a program with "=" in its path for another variable.

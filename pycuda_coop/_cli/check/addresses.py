@@ -56,7 +56,7 @@ def _number_in_dtype(dtype: np.dtype[Any]) -> Type | None:
 
 
 def _as_plain_array(values: object) -> np.ndarray[Any, Any]:
-    """What a copy sees of host memory, so with no mask. Other buffers count as plain bytes."""
+    """A copy's host memory, without any mask. A buffer of no known dtype gives an empty array."""
     if isinstance(values, np.ndarray | np.number | array.array | memoryview):
         with suppress(ValueError):  # NumPy does not know every format of a memoryview.
             return np.asarray(values)
